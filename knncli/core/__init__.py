@@ -1,0 +1,1 @@
+"""The algorithms: NumPy only, with no I/O."""

@@ -1,0 +1,103 @@
+"""Array types, and helpers for ragged lists stored as flat arrays."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Floats = NDArray[np.float64]
+Ints = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+
+# Elements per step of an element-wise loop: fits the L2 cache, yet hides the cost of a call.
+CHUNK = 1 << 16
+
+
+@dataclass(frozen=True)
+class Points:
+    """Rows as the core sees them."""
+
+    numbers: Array  # (rows, number columns), any real dtype
+    codes: Array  # (rows, category columns), int32; negative means unseen
+
+    @classmethod
+    def of_numbers(cls, numbers: Array) -> "Points":
+        return cls(numbers, np.empty((len(numbers), 0), np.int32))
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, rows: Ints | slice) -> "Points":
+        if isinstance(rows, slice):
+            return Points(self.numbers[rows], self.codes[rows])
+        return Points(self.numbers.take(rows, axis=0), self.codes.take(rows, axis=0))
+
+    @property
+    def width(self) -> int:
+        return int(self.numbers.shape[1] + self.codes.shape[1])
+
+
+def spans(total: int, step: int) -> Iterator[slice]:
+    """Cut range(total) into slices of at most `step`."""
+    step = max(step, 1)
+    return (slice(start, min(start + step, total)) for start in range(0, total, step))
+
+
+def row_spans(rows: int, width: int, elements: int = CHUNK) -> Iterator[slice]:
+    """Cut a (rows, width) matrix into slices of about `elements` cells."""
+    return spans(rows, elements // max(width, 1))
+
+
+def offsets(sizes: Ints) -> Ints:
+    """Where each of several consecutive runs begins."""
+    return np.cumsum(sizes) - sizes
+
+
+def ranges(starts: Ints, sizes: Ints) -> Ints:
+    """Concatenate arange(start, start + size) for every pair."""
+    return np.repeat(starts - offsets(sizes), sizes) + np.arange(sizes.sum())
+
+
+def run_starts(ordered: Array) -> Mask:
+    """Mark the elements that differ from the one before."""
+    starts = np.ones(len(ordered), bool)
+    np.not_equal(ordered[1:], ordered[:-1], out=starts[1:])
+    return starts
+
+
+def group_order(keys: Ints, key_count: int) -> Ints:
+    """A stable argsort of keys in range(key_count), several times faster than the general one."""
+    if key_count <= 1 << 16:
+        return np.argsort(keys.astype(np.uint16), kind="stable")  # a radix sort
+    position_bits = len(keys).bit_length()
+    packed = (keys.astype(np.intp) << position_bits) | np.arange(len(keys))
+    packed.sort()
+    return packed & ((1 << position_bits) - 1)
+
+
+def narrowest(numbers: Array) -> Array:
+    """The same values in the smallest type that holds them exactly."""
+    for dtype in (np.uint8, np.int16, np.float32):
+        if np.dtype(dtype).itemsize >= numbers.itemsize:
+            break
+        with np.errstate(all="ignore"):
+            # The first rows rule out most types before the whole matrix is converted.
+            for part in (numbers[:16], numbers):
+                narrow = part.astype(dtype)
+                if not ((narrow == part).all() or np.array_equal(narrow, part, equal_nan=True)):
+                    break
+            else:
+                return narrow
+    return numbers
+
+
+def spread_sample(total: int, size: int) -> Ints:
+    """Up to `size` sorted positions from all over range(total), the same on every run."""
+    if total <= size:
+        return np.arange(total)
+    stride = total // size
+    # The jitter keeps a periodic table from showing only one phase.
+    return np.arange(size) * total // size + np.random.default_rng(0).integers(stride, size=size)

@@ -1,0 +1,129 @@
+"""The decide stage: exact distances in, neighbours and their places out."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from knncli.core.arrays import Floats, Ints, Mask, group_order, offsets, ranges, run_starts
+from knncli.core.copies import Copies
+from knncli.core.metrics import TIE
+from knncli.core.search.shortlist import refuse_crowd
+
+
+@dataclass(frozen=True)
+class Neighbours:
+    """A list per query, stored end to end, nearest first. An entry is a group of equal rows."""
+
+    size: int  # queries
+    query: Ints
+    row: Ints  # the group's earliest training row
+    distance: Floats
+    count: Ints  # rows in the group, not counting a row that is left out
+    copies: Copies
+    left_out: Ints | None  # (queries,): the training row that each query may not meet
+
+    @cached_property
+    def starts(self) -> Ints:
+        return offsets(np.bincount(self.query, minlength=self.size))
+
+    @cached_property
+    def stops(self) -> Ints:
+        return np.append(self.starts[1:], len(self.query))
+
+    @cached_property
+    def _rows_before(self) -> Ints:
+        """For each entry and then the end: the rows in all earlier entries, of any query."""
+        return np.concatenate([[0], np.cumsum(self.count)])
+
+    def _kth_entry(self, k: int) -> Ints:
+        if not self.copies.any:
+            return self.starts + (k - 1)
+        return np.searchsorted(self._rows_before, self._rows_before[self.starts] + k) - 1
+
+    def kth_distance(self, k: int) -> Floats:
+        """Infinite for a query that has fewer than k rows listed."""
+        entry = self._kth_entry(k)
+        return np.append(self.distance, np.inf)[np.where(entry < self.stops, entry, -1)]
+
+    def last_places(self, k: int) -> tuple[Ints, Ints, Floats]:
+        """The entries tied at each k-th distance, as start and stop, and each tied row's share.
+
+        The entries before them hold whole places.
+        """
+        entry, distance = self._kth_entry(k), self.distance
+        kth = distance[entry]
+        start = _extend(entry, self.starts, lambda at, who: distance[at] >= kth[who] * (1 - TIE))
+        last = _extend(entry, self.stops - 1, lambda at, who: distance[at] * (1 - TIE) <= kth[who])
+        before = self._rows_before
+        places_left = k - (before[start] - before[self.starts])
+        return start, last + 1, places_left / (before[last + 1] - before[start])
+
+    def shares(self, k: int) -> Floats:
+        """How much of a place each row of an entry holds."""
+        start, stop, share = (values[self.query] for values in self.last_places(k))
+        entry = np.arange(len(self.query))
+        return np.where(entry < start, 1.0, (entry < stop) * share)
+
+    def mean_distance(self, k: int) -> Floats:
+        places = self.shares(k) * self.count
+        return np.add.reduceat(np.where(places > 0, self.distance, 0) * places, self.starts) / k
+
+    def nearest_rows(self, k: int) -> tuple[Floats, Ints]:
+        """(queries, k) distances and training rows. Among tied rows the earliest comes first."""
+        start, stop, _ = self.last_places(k)
+        begins_tie = run_starts(self.query)
+        begins_tie[1:] |= self.distance[1:] * (1 - TIE) > self.distance[:-1]
+        begins_tie[ranges(start, stop - start)] = False  # the last places are one tie
+        begins_tie[start] = True
+        entry = ranges(self.starts, stop - self.starts)
+        row = self.row[entry]
+        if self.copies.any:
+            members, group_start = self.copies.members
+            taken = np.minimum(self.copies.count[row], k + 1)
+            refuse_crowd(int(taken.sum()), self.size)
+            entry, row = np.repeat(entry, taken), members[ranges(group_start[row], taken)]
+            if self.left_out is not None:
+                others = row != self.left_out[self.query[entry]]
+                entry, row = entry[others], row[others]
+        if not begins_tie[entry].all():
+            order = np.argsort(np.cumsum(begins_tie)[entry] * len(self.copies.first) + row)
+            entry, row = entry[order], row[order]
+        first = offsets(np.bincount(self.query[entry], minlength=self.size))
+        picks = first[:, None] + np.arange(k)
+        return self.distance[entry[picks]], row[picks]
+
+
+def _extend(entry: Ints, end: Ints, is_tied: Callable[[Ints, Ints], Mask]) -> Ints:
+    """Move each query's entry towards `end` as far as the entries are tied with it."""
+    reached, end = entry.copy(), end.copy()
+    who = np.flatnonzero(reached != end)
+    probe = reached[who] + np.sign(end[who] - reached[who])  # one step settles most; then bisect
+    while len(who):
+        tied = is_tied(probe, who)
+        end[who] = np.where(tied, end[who], probe - np.sign(probe - reached[who]))
+        reached[who[tied]] = probe[tied]
+        who = who[reached[who] != end[who]]
+        probe = (reached[who] + end[who] + (end[who] > reached[who])) // 2
+    return reached
+
+
+def decide(
+    size: int, query: Ints, row: Ints, distance: Floats, copies: Copies, left_out: Ints | None
+) -> Neighbours:
+    """Order measured pairs so that no later sum depends on the order of the training rows."""
+    order = np.argsort(distance)
+    order = order[group_order(query[order], size)]
+    query, row, distance = query[order], row[order], distance[order]
+    begins_run = run_starts(distance) | run_starts(query)
+    if not begins_run.all():
+        bits = copies.fingerprint[row].view(np.int64)
+        row = row[np.argsort((np.cumsum(begins_run) << 32) | ((bits ^ (bits >> 32)) & 0xFFFFFFFF))]
+
+    count = copies.count[row]
+    if left_out is not None:
+        count = count - (row == copies.first[left_out][query])
+        others = np.flatnonzero(count)
+        query, row, distance, count = query[others], row[others], distance[others], count[others]
+    return Neighbours(size, query, row, distance, count, copies, left_out)

@@ -1,0 +1,89 @@
+"""Every query against every row, keeping only the smallest value in each group of rows.
+
+The k-th smallest group minimum bounds the k-th distance, so only about k groups per query need
+to be opened again. A group is skipped only when its minimum is past the kernel's limit, so the
+sweep is as safe as its kernel. A group's rows lie far apart in the table, which keeps the bound
+tight when the table is sorted.
+"""
+
+import numpy as np
+
+from knncli.core.arrays import Array, Floats, Ints, Points, spans
+from knncli.core.search.kernels.base import Kernel
+from knncli.core.search.shortlist import Pairs, Pool, Shortlist
+
+MOST_MINIMA = 1 << 22  # held at once, per thread
+
+
+class Flat(Shortlist):
+    def __init__(self, kernel: Kernel, k: int) -> None:
+        self._kernel = kernel
+        # Large groups mean fewer minima to sift, small ones fewer rows to open again.
+        self._group = 2 ** int(np.clip(np.log2(kernel.size / (k * (kernel.width + 16))) / 2, 1, 5))
+        self._tile_queries = max(kernel.tile_size // min(kernel.flat_rows, kernel.size), 1)
+        wanted = int(np.clip(MOST_MINIMA // 2 * self._group // kernel.size, 256, 4096))
+        self.block_size = min(-(-wanted // self._tile_queries) * self._tile_queries, 4096)
+        self.cost = kernel.cost * kernel.size
+
+    def pairs(self, queries: Points, k: int, radius: Floats | None) -> Pairs:
+        kernel, count = self._kernel, len(queries)
+        pool = Pool(kernel, queries, k, radius)
+        whole = self._group * kernel.lanes  # a tile's rows must fill groups and lanes
+        grouped_rows = kernel.size // whole * whole
+        tile_rows = max(kernel.flat_rows, kernel.tile_size // max(count, 64)) // whole * whole
+        tiles = list(spans(grouped_rows, tile_rows))
+        for panel in spans(len(tiles), MOST_MINIMA * self._group // (count * tile_rows)):
+            if panel.start:
+                pool.tighten()
+            self._sweep(pool, tiles[panel], k)
+        if grouped_rows < kernel.size:
+            pool.admit(np.arange(grouped_rows, kernel.size)[None], np.arange(count)[None])
+        return Pairs(*pool.tighten(), pool.radius)
+
+    def _sweep(self, pool: Pool, tiles: list[slice], k: int) -> None:
+        kernel, group, count = self._kernel, self._group, len(pool.radius)
+        strides = np.array([(tile.stop - tile.start) // group for tile in tiles])
+        first_rows = np.concatenate(
+            [tile.start + np.arange(stride) for tile, stride in zip(tiles, strides, strict=True)]
+        )
+        strides = np.repeat(strides, strides)
+
+        parts = list(spans(count, -(-count // -(-count // self._tile_queries))))
+        minima = [
+            np.concatenate([kernel.minima(pool.queries, tile, part, group) for tile in tiles])
+            for part in parts
+        ]
+        if pool.may_shrink and len(first_rows) >= k:
+            pool.shrink(np.concatenate([_kth_smallest(values, k) for values in minima]))
+
+        for part, values in zip(parts, minima, strict=True):
+            query, opened = _groups_within(
+                values, kernel.comparable(pool.limit[part], values), kernel.lanes
+            )
+            for span in spans(len(opened), (1 << 18) // (group * kernel.width)):
+                rows = first_rows[opened[span], None] + strides[opened[span], None] * np.arange(
+                    group
+                )
+                pool.admit(rows, query[span, None] + part.start)
+
+
+def _kth_smallest(minima: Array, k: int) -> Array:
+    """An upper bound per query, from (groups, queries, lanes) minima merged into larger groups."""
+    merged = max(len(minima) * minima.shape[2] // (12 * k + 4), 1)
+    minima = np.minimum.reduce(
+        minima[: len(minima) // merged * merged].reshape(merged, -1, *minima.shape[1:])
+    )
+    values = minima.swapaxes(0, 1).astype(np.promote_types(minima.dtype, np.float32), order="C")
+    values = values.reshape(len(values), -1)
+    values.sort()
+    return values[:, k - 1]
+
+
+def _groups_within(minima: Array, limit: Array, lanes: int) -> tuple[Ints, Ints]:
+    """The (query, group) pairs whose minimum is within the query's limit."""
+    _, queries, stored_lanes = minima.shape
+    cell = np.flatnonzero(minima.reshape(len(minima), -1) <= limit.repeat(stored_lanes))
+    pair, lane = np.divmod(cell, stored_lanes)
+    line, query = np.divmod(pair, queries)
+    real = lane < lanes
+    return query[real], (line * lanes + lane)[real]

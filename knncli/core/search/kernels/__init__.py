@@ -1,0 +1,1 @@
+"""Kernels: cheap, inexact distances over tiles of rows and queries."""

@@ -1,0 +1,77 @@
+"""Manhattan and Chebyshev distance on bytes, which fit four times as many cells as float32.
+
+Coordinates are rounded to a common step. That moves each point by a length that is measured
+here, so by the triangle inequality a row within r of a query is, once rounded, within r plus
+those two lengths. A query outside the rows' box is first moved onto it, which brings it nearer
+to every row: under Manhattan by exactly the length of the move.
+"""
+
+import numpy as np
+
+from knncli.core.arrays import Array, Floats, Ints, Points
+from knncli.core.metrics import norm
+from knncli.core.search.frame import Frame
+from knncli.core.search.kernels.base import Encoded, Kernel, Rows, fill_in_chunks, pairwise
+
+STEPS = 120  # two differences fit a byte, and most small grids of values round exactly
+MOST_COLUMNS = 0xFFFF // STEPS  # that one 16-bit sum can hold
+
+
+class ByteKernel(Kernel):
+    flat_rows = 8256
+
+    def __init__(self, frame: Frame, rows: Rows) -> None:
+        super().__init__(frame, rows)
+
+        def extremes(span: slice) -> Floats:
+            numbers = rows.numbers(span)
+            return np.array([numbers.min(axis=0), numbers.max(axis=0)])
+
+        corners = np.concatenate(fill_in_chunks(rows.size, rows.width, extremes))
+        self._low, self._high = corners.min(axis=0), corners.max(axis=0)
+        self._step = max(float((self._high - self._low).max()) / STEPS, 1e-12)
+        self._columns = np.empty((rows.width, rows.size), np.int8)
+        self._sum_type = np.uint16 if rows.width <= MOST_COLUMNS else np.uint32
+        self.tile_size = max((1 << 22) // rows.width, self.flat_rows)
+        self.cost = 0.2 + 0.11 * rows.width
+
+        def fill(span: slice) -> float:
+            self._columns[:, span], rounding = self._round(rows.numbers(span))
+            return float(rounding.max())
+
+        self._row_rounding = max(fill_in_chunks(rows.size, rows.width, fill))
+
+    def _round(self, numbers: Floats) -> tuple[Array, Floats]:
+        scaled = (numbers - self._low) / self._step
+        whole = np.rint(scaled)
+        # The last term is float64's own error, in a box far from the frame's centre.
+        error = 1e-15 * len(self._low) * (STEPS + np.abs(self._low).max() / self._step)
+        return whole.astype(np.int8).T, norm(scaled - whole, self.power) + error
+
+    def encode(self, queries: Points) -> Encoded:
+        inside = np.clip(queries.numbers, self._low, self._high)
+        whole, rounding = self._round(inside)
+        moved = norm(queries.numbers - inside, self.power)
+        return Encoded(whole, self._encode_codes(queries), rounding + self._row_rounding, moved)
+
+    def limit(self, queries: Encoded, radius: Floats) -> Floats:
+        if self.power == 1:
+            radius = radius * (1 + 1e-10) - queries.moved
+        return np.minimum(radius, 1e30) / self._step + queries.slack
+
+    def guess_radius(self, queries: Encoded, value: Floats) -> Floats:
+        # In a sum the rounding errors mostly cancel, so a few standard deviations suffice.
+        margin = np.minimum(queries.slack, np.sqrt(len(self._columns)))
+        return ((value + margin) * self._step + queries.moved) * (1 + 1e-8)
+
+    def values(self, queries: Encoded, rows: Ints | slice, who: Ints) -> Array:
+        terms = pairwise(np.subtract, self._columns, rows, queries.numbers, who)
+        terms = np.abs(terms, out=terms).view(np.uint8)
+        total: Array
+        if self.power == 1:
+            half = len(terms) // 2  # add in pairs first, since widening is the dear step
+            terms[:half] += terms[len(terms) - half :]
+            total = np.add.reduce(terms[: len(terms) - half], dtype=self._sum_type)
+        else:
+            total = np.maximum.reduce(terms)
+        return total

@@ -1,0 +1,33 @@
+"""A handful of queries, measured exactly against every row, with nothing to build first."""
+
+import numpy as np
+
+from knncli.core.arrays import CHUNK, Floats, Ints, Points, row_spans, spans
+from knncli.core.copies import find_copies
+from knncli.core.metrics import TIE, Distance
+from knncli.core.search.decide import Neighbours, decide
+from knncli.core.threads import parallel_map
+
+
+def scan(points: Points, distance: Distance, queries: Points, k: int) -> Neighbours:
+    found = [_within_kth(points, distance, queries[one], k) for one in spans(len(queries), 1)]
+    row, measured = (np.concatenate(part) for part in zip(*found, strict=True))
+    query = np.repeat(np.arange(len(queries)), [len(rows) for rows, _ in found])
+    copies = find_copies(points, among=np.unique(row))
+    named = copies.count[row] > 0
+    return decide(len(queries), query[named], row[named], measured[named], copies, None)
+
+
+def _within_kth(points: Points, distance: Distance, query: Points, k: int) -> tuple[Ints, Floats]:
+    distances = np.empty(len(points))
+    # Equal shapes subtract faster than a short row that is broadcast.
+    repeated = query[np.zeros(min(len(points), max(2 * CHUNK // points.width, 1)), np.intp)]
+
+    def measure(span: slice) -> None:
+        for part in spans(span.stop - span.start, len(repeated)):
+            rows = points[span][part]
+            distances[span][part] = distance.between(rows, repeated[: len(rows)])
+
+    parallel_map(measure, row_spans(len(points), points.width, 1 << 21))
+    near = np.flatnonzero(distances <= np.partition(distances, k - 1)[k - 1] * (1 + 2 * TIE))
+    return near, distances[near]

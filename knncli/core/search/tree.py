@@ -1,0 +1,152 @@
+"""A k-d tree, walked by a whole block of queries one level at a time.
+
+Each split records the largest coordinate on its left and the smallest on its right. A query
+crossing a split must cover the gap to the other side in that column, which replaces any smaller
+gap counted there before. The gaps' norm bounds the distance to every row below, so a leaf is
+skipped only when none of its rows can be within the radius. A category is split by code, and
+its gap is one mismatch. The leaves that remain are swept by the kernel.
+"""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from knncli.core.arrays import Floats, Ints, Points, group_order, offsets, ranges, spans
+from knncli.core.search.frame import Frame
+from knncli.core.search.kernels.base import KernelMaker, Rows
+from knncli.core.search.shortlist import MOST_PAIRS, Pairs, Pool, Shortlist, refuse_crowd
+from knncli.core.search.splits import Splits, coordinates
+
+TILE_WIDTHS = np.array([2, 8, 16, 32, 48, 64, 96, 128])
+
+
+class Tree(Shortlist):
+    block_size = 8192
+
+    def __init__(self, frame: Frame, rows: Rows, splits: Splits, make_kernel: KernelMaker) -> None:
+        self._frame = frame
+        self._splits = splits
+        self._kernel = make_kernel(rows.reordered(splits.order))
+
+    def locality(self, queries: Points) -> Ints:
+        splits = self._splits
+        home = splits.descend(coordinates(queries, self._frame, splits.width))
+        return splits.start[home]
+
+    def pairs(self, queries: Points, k: int, radius: Floats | None) -> Pairs:
+        pool, query, leaf = self._visits(queries, k, radius)
+        splits = self._splits
+        for leaves, who in self._tiles(query, leaf):
+            starts, stops = splits.start[leaves, None], splits.stop[leaves, None]
+            for span in spans(
+                len(leaves), self._kernel.tile_size // (splits.leaf_size * max(who.shape[1], 16))
+            ):
+                rows = starts[span] + np.arange((stops[span] - starts[span]).max())
+                pool.admit(np.where(rows < stops[span], rows, -1), who[span])
+        query, row = pool.tighten()
+        return Pairs(query, splits.order[row], pool.radius)
+
+    def prunes(self, queries: Points, k: int) -> bool:
+        """Set `cost` from a few sample queries, and say whether it beats a flat sweep's."""
+        queries = queries[: max(1, MOST_PAIRS // len(self._splits.start))]
+        _, _, leaf = self._visits(queries, k, None)
+        rows = int((self._splits.stop - self._splits.start)[leaf].sum())
+        self.cost = (150 * len(leaf) + 1.5 * rows * self._kernel.cost) / len(queries)
+        return self.cost < self._kernel.size * self._kernel.cost
+
+    def _visits(self, queries: Points, k: int, radius: Floats | None) -> tuple[Pool, Ints, Ints]:
+        """A pool with a first radius, and the (query, leaf) pairs that it cannot rule out."""
+        position = coordinates(queries, self._frame, self._splits.width)
+        pool = Pool(self._kernel, queries, k, radius)
+        if radius is None:
+            pool.shrink(self._kth_near_home(pool, self._splits.descend(position), k))
+        return pool, *self._walk(position, pool.radius)
+
+    def _kth_near_home(self, pool: Pool, home: Ints, k: int) -> Floats:
+        """An upper bound on each query's k-th value, from the rows in and beside its own leaf."""
+        splits, kernel = self._splits, self._kernel
+        leaves_worth = 1 if splits.width <= 3 else 2 if splits.width <= 5 else 4
+        length = min(kernel.size, max(splits.leaf_size * leaves_worth, 4 * k))
+        kth = np.empty(len(home) + 1)  # padding writes to the last place
+        for leaves, who in self._tiles(np.arange(len(home)), home):
+            first = np.clip(
+                (splits.start[leaves] + splits.stop[leaves] - length) // 2, 0, kernel.size - length
+            )
+            for span in spans(len(leaves), kernel.tile_size // (length * max(who.shape[1], 16))):
+                values = kernel.values(
+                    pool.queries, first[span, None] + np.arange(length), who[span]
+                )
+                # The k-th smallest of group minima is nearly as tight, and far cheaper to find.
+                while (half := values.shape[-1] // 2) >= 4 * k:
+                    values = np.minimum(values[..., :half], values[..., half : 2 * half])
+                values.sort()
+                kth[who[span]] = values[..., k - 1]
+        return kth[:-1]
+
+    def _walk(self, position: Floats, radius: Floats) -> tuple[Ints, Ints]:
+        splits, power = self._splits, self._frame.power
+        exponent = 1 if power == math.inf else power
+        with np.errstate(over="ignore"):
+            limit = radius**exponent * (1 + 1e-10)
+        query = np.arange(len(position))
+        node = np.zeros(len(position), np.intp)
+        bound = np.zeros(len(position))
+        reached_queries, reached_leaves, reached = [], [], 0
+        while len(query):
+            child = splits.left_child[node]
+            if (at_leaf := child < 0).any():
+                done, going = np.flatnonzero(at_leaf), np.flatnonzero(~at_leaf)
+                reached_queries.append(query[done])
+                reached_leaves.append(node[done])
+                reached += len(done)
+                query, node, bound, child = query[going], node[going], bound[going], child[going]
+            refuse_crowd(reached + len(query), len(position), 2 * MOST_PAIRS)
+
+            value = position.take(query * splits.width + splits.column[node])
+            beyond = value - splits.middle[node]
+            goes_right = beyond > 0
+            gap = np.maximum(np.abs(beyond) + splits.half_gap[node], 0)
+            if len(self._frame.mismatch):
+                gap = np.minimum(gap, splits.largest_gap[node])
+            gap **= exponent
+            # The gap alone rules out most far sides, before the dearer full bound.
+            cross = np.flatnonzero(gap <= limit[query])
+            far_bound = self._far_bound(node[cross], value[cross], gap[cross], bound[cross])
+            within = np.flatnonzero(far_bound <= limit[query[cross]])
+            cross = cross[within]
+
+            query = np.concatenate([query, query[cross]])
+            node = np.concatenate([child + goes_right, child[cross] + ~goes_right[cross]])
+            bound = np.concatenate([bound, far_bound[within]])
+        return np.concatenate(reached_queries), np.concatenate(reached_leaves)
+
+    def _far_bound(self, node: Ints, value: Floats, gap: Floats, bound: Floats) -> Floats:
+        splits, power = self._splits, self._frame.power
+        if power == math.inf:
+            return np.maximum(bound, gap)
+        counted = np.maximum(np.maximum(splits.low[node] - value, value - splits.high[node]), 0)
+        if len(self._frame.mismatch):
+            counted = np.minimum(counted, splits.largest_gap[node])
+        return bound + np.maximum(gap - counted**power, 0)
+
+    def _tiles(self, query: Ints, leaf: Ints) -> Iterator[tuple[Ints, Ints]]:
+        """Gather (query, leaf) pairs into tiles: their leaves, largest first, and padded queries.
+
+        Tiles come in a few widths, so that busy and quiet leaves both waste little padding.
+        """
+        splits = self._splits
+        query = query[group_order(leaf, len(splits.start))]
+        counts = np.bincount(leaf, minlength=len(splits.start))
+        firsts, leaves = offsets(counts), np.flatnonzero(counts)
+        leaves = leaves[np.argsort(splits.start[leaves] - splits.stop[leaves])]
+        tiles = -(-counts[leaves] // TILE_WIDTHS[-1])
+        widths = TILE_WIDTHS[np.searchsorted(TILE_WIDTHS, counts[leaves] / tiles)]
+        for width in TILE_WIDTHS:
+            if (chosen := widths == width).any():
+                these, count = leaves[chosen], counts[leaves[chosen]]
+                who = np.full((tiles[chosen].sum(), width), -1)
+                who.ravel()[ranges(offsets(tiles[chosen]) * width, count)] = query[
+                    ranges(firsts[these], count)
+                ]
+                yield np.repeat(these, tiles[chosen]), who

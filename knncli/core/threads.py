@@ -1,0 +1,77 @@
+"""One way to spread NumPy work over the cores."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from functools import cache
+from typing import TypeVar
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_limit: ContextVar[int | None] = ContextVar("thread_limit", default=None)
+
+
+def thread_count() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(_limit.get() or cores or 1, cores or 1)
+
+
+def limit_threads(count: int | None) -> None:
+    """Cap the threads that work started from the calling thread uses; None means every core."""
+    _limit.set(count)
+
+
+def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """Apply `function` to every item, in order, on threads that each keep BLAS to one core."""
+    jobs = list(items)
+    workers = min(thread_count(), len(jobs))
+    with single_threaded_blas():
+        if workers <= 1:
+            return [function(job) for job in jobs]
+        # One thread inside a worker, so that nested calls do not multiply the threads.
+        pool = ThreadPoolExecutor(workers, initializer=limit_threads, initargs=(1,))
+        try:
+            return list(pool.map(function, jobs))
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+
+class _SharedBlasLimit:
+    """The BLAS limit is process-wide, so only the last of several callers may lift it."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._holders = 0
+        self._undo = ExitStack()
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        with self._lock:
+            if not self._holders:
+                self._undo.enter_context(_prepare_process().limit(limits=1, user_api="blas"))
+            self._holders += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._holders -= 1
+                if not self._holders:
+                    self._undo.close()
+
+
+@cache
+def _prepare_process() -> ThreadpoolController:
+    # Freeing one large block raises glibc's mmap threshold. Without that, every temporary
+    # array above 128 kB is mapped and faulted in afresh.
+    np.empty(30 << 20, np.uint8)
+    return ThreadpoolController()
+
+
+single_threaded_blas = _SharedBlasLimit()

@@ -1,0 +1,125 @@
+"""The settings that define a model's answers, and the grids of them that users ask for."""
+
+import math
+from dataclasses import dataclass, fields
+from itertools import product
+from typing import Any
+
+from knncli import limits
+from knncli.errors import UsageError, quoted
+from knncli.options import TASKS, Parser, number, one_of, option, parsed, whole_number
+
+# Each metric is a p-norm of the column differences; None means the user's p.
+METRICS: dict[str, float | None] = {
+    "euclidean": 2.0,
+    "manhattan": 1.0,
+    "chebyshev": math.inf,
+    "minkowski": None,
+    "cosine": 2.0,
+}
+
+_CHECKS: dict[str, Parser] = {
+    "k": whole_number(1),
+    "metric": one_of(METRICS),
+    "p": number(f"a finite number from {limits.SMALLEST_P} up", lambda p: p >= limits.SMALLEST_P),
+    "weights": one_of(("uniform", "distance")),
+    "scale": one_of(("range", "standard", "rank", "none")),
+    "class_weight": one_of(("none", "balanced")),
+    "task": one_of(TASKS),
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    k: int = 5
+    metric: str = "euclidean"
+    p: float = 2.0
+    weights: str = "uniform"
+    scale: str = "range"
+    class_weight: str = "none"
+    task: str = "classification"
+
+    def __post_init__(self) -> None:
+        for name, check in _CHECKS.items():
+            object.__setattr__(self, name, parsed(name, check, getattr(self, name)))
+        if self.class_weight != "none" and self.task == "regression":
+            raise UsageError("--class-weight applies to classification, not to regression.")
+
+
+def _each(name: str) -> Parser:
+    return lambda text: tuple(_CHECKS[name](part) for part in text.split(","))
+
+
+def _k_values(text: str) -> tuple[int, ...]:
+    values: list[int] = []
+    for part in text.split(","):
+        first, dots, last = part.partition("..")
+        run = range(_CHECKS["k"](first), _CHECKS["k"](last if dots else first) + 1)
+        if not 0 < len(run) <= limits.GRID_SETTINGS - len(values):
+            most = f"{limits.GRID_SETTINGS:,}"
+            raise ValueError(f"must run upwards, over at most {most} values, not {quoted(text)}.")
+        values += run
+    return tuple(values)
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Settings"""
+
+    k: tuple[int, ...] = option(
+        f"How many neighbours vote. Default: {Settings.k}.", "N", _k_values, default=(), short="-k"
+    )
+    metric: tuple[str, ...] = option(
+        f"{', '.join(METRICS)}. Default: {Settings.metric}.", "NAME", _each("metric"), default=()
+    )
+    p: float | None = option(
+        "The power of the minkowski metric. Default: 2.",
+        "P",
+        _CHECKS["p"],
+        default=None,
+        short="-p",
+    )
+    weights: tuple[str, ...] = option(
+        "uniform (the default) or distance.", "NAME", _each("weights"), default=()
+    )
+    scale: tuple[str, ...] = option(
+        "range (the default), standard, rank or none (the default for cosine).",
+        "NAME",
+        _each("scale"),
+        default=(),
+    )
+    class_weight: str = option(
+        "none, or balanced to make rare classes count as much as common ones.",
+        "NAME",
+        _CHECKS["class_weight"],
+        default=Settings.class_weight,
+    )
+
+    def __post_init__(self) -> None:
+        if self.p is not None and not self.metric:
+            object.__setattr__(self, "metric", ("minkowski",))
+        size = math.prod(max(len(set(values)), 1) for values in self.lists.values())
+        if size > limits.GRID_SETTINGS:
+            raise UsageError(
+                f"The grid has {size:,} settings; the limit is {limits.GRID_SETTINGS:,}."
+            )
+
+    @property
+    def lists(self) -> dict[str, tuple[Any, ...]]:
+        """The values given for each setting that takes a list; empty where none was given."""
+        return {item.name: getattr(self, item.name) for item in fields(self) if item.default == ()}
+
+    def settings(self, task: str) -> list[Settings]:
+        """Every combination, with defaults for what was not given."""
+        grid = []
+        for metric in self.metric or (Settings.metric,):
+            p = self.p if self.p and metric == "minkowski" else Settings.p
+            grid += [
+                Settings(k, metric, p, weights, scale, self.class_weight, task)
+                for scale, k, weights in product(
+                    self.scale or ("none" if metric == "cosine" else Settings.scale,),
+                    sorted(self.k) or (Settings.k,),
+                    self.weights or (Settings.weights,),
+                )
+            ]
+        return list(dict.fromkeys(grid))

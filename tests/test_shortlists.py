@@ -1,0 +1,128 @@
+"""Every shortlist, forced in turn, gives the reference answer on hostile data."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+from reference import Reference
+
+from knncli import KNN
+from knncli.core.arrays import Points
+from knncli.core.search import plan
+from knncli.core.search.flat import Flat
+from knncli.core.search.kernels.bytewise import ByteKernel
+from knncli.core.search.kernels.packed import PackedKernel
+from knncli.core.search.projection import Projection, principal_directions
+
+SHAPES = {
+    "noise": lambda rng, size: rng.normal(size=size),
+    "grid": lambda rng, size: rng.integers(0, 3, size).astype(float),
+    "duplicates": lambda rng, size: (rng.random(size) < 0.08).astype(float),
+    "offset": lambda rng, size: 1.7e9 + rng.integers(0, 12, size),
+    "outliers": lambda rng, size: rng.normal(size=size) * np.where(rng.random(size) < 0.01, 1e7, 1),
+    "far clusters": lambda rng, size: (
+        rng.normal(size=size) + 1e8 * rng.integers(0, 3, (size[0], 1))
+    ),
+    "tiny": lambda rng, size: rng.normal(size=size) * 1e-170,
+    "huge": lambda rng, size: rng.normal(size=size) * 1e148,
+}
+METRICS = [
+    ("euclidean", 2), ("cosine", 2), ("manhattan", 2), ("chebyshev", 2),
+    ("minkowski", 0.5), ("minkowski", 1.5), ("minkowski", 3), ("minkowski", 100),
+]  # fmt: skip
+
+
+def trees(frame, rows):
+    return plan.tree_maker(frame, Points(rows.numbers(slice(None)), rows.codes))
+
+
+def projection(frame, rows, k):
+    directions, _ = principal_directions(rows.numbers(slice(None)), 3)
+    kernel = plan.float_kernels(frame)[0]
+    return Projection(rows, directions, lambda points: plan.tree_maker(frame, points)(kernel))
+
+
+def rounded(frame, rows, k):
+    return Flat((PackedKernel if frame.power == 2 else ByteKernel)(frame, rows), k)
+
+
+PATHS = {
+    "flat32": lambda frame, rows, k: Flat(plan.float_kernels(frame)[0](rows), k),
+    "flat64": lambda frame, rows, k: Flat(plan.float_kernels(frame)[1](rows), k),
+    "flat columns": lambda frame, rows, k: Flat(plan.float_kernels(frame)[-1](rows), k),
+    "tree32": lambda frame, rows, k: trees(frame, rows)(plan.float_kernels(frame)[0]),
+    "tree64": lambda frame, rows, k: trees(frame, rows)(plan.float_kernels(frame)[1]),
+    "rounded": rounded,
+    "projection": projection,
+    "scan": None,
+}
+
+
+def force(monkeypatch, path):
+    monkeypatch.setattr(plan, "MOST_SCANNED", 10**9 if path == "scan" else 0)
+    monkeypatch.setattr(
+        plan,
+        "shortlists",
+        lambda frame, rows, sample, k, indexed: iter([PATHS[path](frame, rows, k)]),
+    )
+
+
+def applies(path, metric, p):
+    if path == "projection":
+        return metric in ("euclidean", "cosine") or p == 3
+    return path != "rounded" or p >= 1
+
+
+@cache
+def problem(shape, metric, p):
+    rng = np.random.default_rng([list(SHAPES).index(shape), METRICS.index((metric, p))])
+    width, k = int(rng.integers(4, 8)), int(rng.choice([1, 4, 9]))
+    rows = SHAPES[shape](rng, (712, width))
+    train, queries = rows[:700], np.vstack([rows[700:], rows[:2], -2.77 * rows[:1]])
+    labels = rng.integers(0, 3, len(train))
+    reference = Reference(train.tolist(), labels.tolist(), k=k, metric=metric, p=p)
+    answers = [reference.classify(query) for query in queries.tolist()]
+    distances = [sorted(reference.distances(query))[:k] for query in queries.tolist()]
+    return k, train, labels, queries, answers, distances
+
+
+@pytest.mark.parametrize(
+    ("path", "metric", "p"),
+    [(path, *metric) for metric in METRICS for path in PATHS if applies(path, *metric)],
+)
+def test_path_gives_the_reference_answer(monkeypatch, path, metric, p):
+    force(monkeypatch, path)
+    for shape in SHAPES:
+        if metric == "cosine" and shape in ("offset", "far clusters"):
+            continue  # angles this small are below float64's grasp, in any implementation
+        k, train, labels, queries, answers, distances = problem(shape, metric, p)
+        model = KNN(k, metric, p).fit(train, labels)
+        shares = [[share.get(label, 0) for label in range(3)] for _, share in answers]
+        found = np.sort(model.kneighbors(queries)[0])
+        np.testing.assert_allclose(found, distances, rtol=2e-9, err_msg=shape)
+        np.testing.assert_allclose(model.predict_proba(queries), shares, atol=1e-12, err_msg=shape)
+        assert model.predict(queries).tolist() == [winner for winner, _ in answers], shape
+
+
+@pytest.mark.parametrize("path", [path for path in PATHS if path != "projection"])
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+def test_path_copes_with_tiny_tables_and_k_up_to_every_row(monkeypatch, path, metric):
+    force(monkeypatch, path)
+    rng = np.random.default_rng(1)
+    for size, k in [(1, 1), (2, 2), (3, 1), (7, 7), (40, 39), (300, 300), (300, 130)]:
+        train, queries = rng.integers(0, 9, (size, 2)), rng.integers(-2, 12, (6, 2))
+        reference = Reference(train.tolist(), [0] * size, k=k, metric=metric)
+        found = KNN(k, metric).fit(train, np.zeros(size)).kneighbors(queries)[1]
+        assert found.tolist() == [reference.neighbours(query) for query in queries.tolist()]
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "chebyshev"])
+@pytest.mark.parametrize(("width", "rank"), [(2, 2), (9, 9), (30, 30), (30, 3), (140, 5)])
+def test_the_chosen_path_agrees_with_brute_force(metric, width, rank):
+    rng = np.random.default_rng(width + rank)
+    rows = rng.normal(size=(5200, rank)) @ rng.normal(size=(rank, width))
+    train, queries = rows[:4000], rows[4000:]
+    distances, _ = KNN(6, metric).fit(train, np.zeros(len(train))).kneighbors(queries)
+    order = {"euclidean": 2, "manhattan": 1, "chebyshev": np.inf}[metric]
+    for query, found in zip(queries[::20], distances[::20], strict=True):
+        np.testing.assert_allclose(found, np.sort(np.linalg.norm(train - query, order, axis=1))[:6])
