@@ -1,7 +1,10 @@
 """The errors that users are meant to see, each with its exit code."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
+
+_ACTIVE = re.compile("[\\x00-\\x1f\\x7f-\\x9f\\u2028-\\u202e\\u2066-\\u2069\\ud800-\\udfff]")
 
 
 class KnnError(ValueError):
@@ -14,6 +17,11 @@ class UsageError(KnnError):
     """A bad option or config file."""
 
     exit_code = 2
+
+
+def printable(text: object) -> str:
+    """Spell out the characters that a terminal would act on, such as escapes and line breaks."""
+    return _ACTIVE.sub(lambda found: found[0].encode("unicode_escape").decode(), str(text))
 
 
 def quoted(text: object, limit: int = 60) -> str:
@@ -40,3 +48,9 @@ def did_you_mean(typed: str, choices: Iterable[str]) -> str:
     by_folded = {choice.casefold(): choice for choice in choices}
     close = get_close_matches(typed.casefold()[:200], by_folded, n=1)
     return f" Did you mean {quoted(by_folded[close[0]])}?" if close else ""
+
+
+def missing_extra(feature: str, extra: str) -> KnnError:
+    return KnnError(
+        f"{feature} needs knncli[{extra}]. In knncli's source folder, run: pip install '.[{extra}]'"
+    )

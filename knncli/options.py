@@ -132,7 +132,9 @@ def _markers(text: str) -> tuple[str, ...]:
 
 @dataclass(frozen=True)
 class Reading:
-    """Reading tables"""
+    """How a text table is spelled."""
+
+    heading = "Reading tables"
 
     sep: str | None = option(
         "The field separator, or 'tab' or 'space'. Default: found from the header.",
@@ -166,7 +168,9 @@ TASKS = ("classification", "regression")
 
 @dataclass(frozen=True)
 class Columns:
-    """Columns"""
+    """Which of a training table's columns play which part."""
+
+    heading = "Columns"
 
     target: str | None = option(
         "The column to predict.", "COL", str.strip, default=None, short="-t"
@@ -193,7 +197,9 @@ def _limit(text: str) -> tuple[tuple[str, float]]:
 
 @dataclass(frozen=True)
 class Gates:
-    """Gates"""
+    """Limits on figures, which decide the exit code."""
+
+    heading = "Gates"
 
     min: tuple[tuple[str, float], ...] = option(
         "Exit with 3 if a figure is below this. Repeatable.", "NAME=VALUE", _limit, default=()
@@ -221,7 +227,9 @@ def seed_option() -> Any:
 
 @dataclass(frozen=True)
 class Folding:
-    """Folds"""
+    """How cross-validation divides the rows."""
+
+    heading = "Folds"
 
     folds: int | str | None = option(
         "The number of folds, or 'loo' for leave-one-out. Default: 5.",
@@ -255,7 +263,9 @@ FORMATS = ("csv", "tsv", "parquet", "jsonl")
 
 @dataclass(frozen=True)
 class Writing:
-    """Output"""
+    """Where and how a table is written."""
+
+    heading = "Output"
 
     output: str | None = option(
         "The file to write: .csv, .csv.gz, .tsv, .parquet or .jsonl.",
@@ -274,7 +284,9 @@ class Writing:
 
 @dataclass(frozen=True)
 class Extras:
-    """Output"""
+    """What predict writes besides the prediction."""
+
+    heading = "Output"
 
     proba: bool = switch("Add each class's share of the vote.")
     keep: tuple[str, ...] = option("Copy these input columns.", "COLS", column_names, default=())
@@ -286,7 +298,9 @@ class Extras:
 
 @dataclass(frozen=True)
 class Cluster:
-    """Running"""
+    """Where scoring runs."""
+
+    heading = "Running"
 
     scheduler: str | None = option(
         "Score on the Dask cluster at this address.", "ADDRESS", default=None

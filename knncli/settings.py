@@ -64,7 +64,9 @@ def _k_values(text: str) -> tuple[int, ...]:
 
 @dataclass(frozen=True)
 class Grid:
-    """Settings"""
+    """The settings that a user gave: one value of each, or several to compare."""
+
+    heading = "Settings"
 
     k: tuple[int, ...] = option(
         f"How many neighbours vote. Default: {Settings.k}.", "N", _k_values, default=(), short="-k"

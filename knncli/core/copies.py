@@ -89,3 +89,12 @@ def _separate_collisions(points: Points, first: Ints) -> None:
         as_bytes = values.view(np.dtype((np.void, 8 * points.width))).ravel()
         _, earliest, group = np.unique(as_bytes, return_index=True, return_inverse=True)
         first[strays] = strays[earliest][group]
+
+
+def exact_copies(points: Points) -> Copies:
+    """As `find_copies`, for rows with gaps: a missing number equals only another."""
+    gaps = np.isnan(points.numbers)
+    if not gaps.any():
+        return find_copies(points)
+    codes = np.hstack([points.codes, gaps[:, gaps.any(axis=0)]])
+    return find_copies(Points(np.where(gaps, 0, points.numbers), codes))

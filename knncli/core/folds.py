@@ -43,11 +43,12 @@ def grouped_folds(group: Ints, targets: Targets, count: int, seed: int) -> Ints:
 
 def ordered_folds(group: Ints, count: int) -> Ints:
     """Unbroken runs of groups, which are numbered in order of appearance."""
-    sizes = np.bincount(group)
-    wanted = np.searchsorted(offsets(sizes), np.arange(count) * len(group) / count)
+    sizes, fold = np.bincount(group), np.arange(count)
+    even_starts = fold * (len(group) // count) + np.minimum(fold, len(group) % count)
+    wanted = np.searchsorted(offsets(sizes), even_starts)
     # A large group must not leave a later fold empty.
-    spare = np.minimum(np.maximum.accumulate(wanted - np.arange(count)), len(sizes) - count)
-    return np.searchsorted(spare + np.arange(count), group, side="right") - 1
+    spare = np.minimum(np.maximum.accumulate(wanted - fold), len(sizes) - count)
+    return np.searchsorted(spare + fold, group, side="right") - 1
 
 
 def ordered_holdout(group: Ints, tested: int) -> Ints:

@@ -54,15 +54,19 @@ class Predictor:
             if "nearest" in details:
                 results["nearest"] = neighbours.distance[neighbours.starts]
             if "novelty" in details:
-                results["novelty"] = neighbours.mean_distance(self._novelty_k)
+                results["remoteness"] = neighbours.mean_distance(self.novelty_k)
             return results
 
         results = self.index.search(self.place(queries), k, reduce)
         if "novelty" in details:
-            results["remoteness"] = results["novelty"]
-            closer = np.searchsorted(self.own_remoteness, results["remoteness"] * (1 - TIE))
-            results["novelty"] = closer / len(self.own_remoteness)
+            results["novelty"] = self.novelty(results.pop("remoteness"))
         return results
+
+    def novelty(self, remoteness: Floats) -> Floats:
+        """The share of training rows that lie closer than this to their own neighbours."""
+        return np.searchsorted(self.own_remoteness, remoteness * (1 - TIE)) / len(
+            self.own_remoteness
+        )
 
     def predict_grid(
         self, queries: Points | Ints, ks: Sequence[int], weights: Sequence[str]
@@ -90,13 +94,14 @@ class Predictor:
         return self.index.search_own(queries, ks[-1], reduce)
 
     @property
-    def _novelty_k(self) -> int:
+    def novelty_k(self) -> int:
+        """A row's remoteness is its mean distance to this many neighbours."""
         return max(min(self.settings.k, len(self.index.points) - 1), 1)
 
     @cached_property
     def own_remoteness(self) -> Floats:
         """Training rows' mean distances to their own neighbours, sorted."""
-        size, k = len(self.index.points), self._novelty_k
+        size, k = len(self.index.points), self.novelty_k
         if size == 1:
             return np.zeros(1)
         count = min(size, MOST_REFERENCE_ROWS)

@@ -3,8 +3,7 @@
 import math
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import suppress
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 
@@ -17,7 +16,7 @@ from knncli.core.search.kernels.columns import ColumnKernel
 from knncli.core.search.kernels.packed import PackedKernel
 from knncli.core.search.kernels.product import ProductKernel
 from knncli.core.search.projection import Projection, worthwhile_directions
-from knncli.core.search.shortlist import Crowded, Shortlist
+from knncli.core.search.shortlist import Shortlist
 from knncli.core.search.splits import build_splits, coordinates
 from knncli.core.search.tree import Tree
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from knncli.core.arrays import Floats, Ints, Points, group_order, offsets, ranges
+from knncli.core.arrays import Floats, Ints, Points, offsets, ranges
 from knncli.core.search.frame import Frame
 
 SAMPLE = 32  # rows per node that choose its split

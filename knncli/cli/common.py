@@ -1,0 +1,82 @@
+"""The options that every command takes, and the steps that every command shares."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import typer
+
+from knncli.options import Reading, option, switch, whole_number
+from knncli.report.messages import progress_bar, say
+
+if TYPE_CHECKING:
+    from knncli.report.page import Json
+    from knncli.workflows.gates import Gate
+    from knncli.workflows.run import Run
+
+GATE_FAILED = 3
+
+
+@dataclass(frozen=True)
+class Common:
+    heading = "Running"
+
+    config: str | None = option(
+        "A YAML file whose keys are long option names. Flags beat it.",
+        "FILE",
+        default=None,
+        short="-c",
+    )
+    threads: int | None = option(
+        "The most cores to use. Default: all.", "N", whole_number(1), default=None
+    )
+    quiet: bool = switch("Print no progress, notes or warnings.", short="-q")
+
+    @contextmanager
+    def running(
+        self,
+        data: Sequence[str] | None,
+        reading: Reading,
+        model: str | None = None,
+        *,
+        show_progress: bool = True,
+    ) -> Iterator["Run"]:
+        """No `data` means no tables, and an empty list means standard input."""
+        from knncli.workflows.run import start_run
+
+        with progress_bar(shown=show_progress and not self.quiet) as progress:
+            run = start_run(data, reading, (model, self.config), progress, self.threads)
+            yield run
+        if not self.quiet:
+            for warning in run.warnings:
+                say("Warning", warning)
+
+
+@dataclass(frozen=True)
+class Reporting(Common):
+    json: bool = switch("Print the report as one JSON object.")
+
+    def report(
+        self,
+        run: "Run",
+        as_json: Callable[[], "Json"],
+        show: Callable[[], None],
+        gates: Sequence["Gate"] | None = None,
+    ) -> None:
+        from knncli.report.page import print_json
+
+        if self.json:
+            print_json(as_json(), run.warnings, gates)
+        else:
+            show()
+        enforce(gates or [])
+
+
+def enforce(gates: Sequence["Gate"]) -> None:
+    if failed := [gate for gate in gates if not gate.passed]:
+        from knncli.report.page import gate_text
+
+        for gate in failed:
+            say("Gate failed", f"{gate_text(gate)}.")
+        raise typer.Exit(GATE_FAILED)

@@ -1,0 +1,45 @@
+from dataclasses import dataclass
+
+from knncli.cli.common import Reporting
+from knncli.cli.declare import Data, ModelPath
+from knncli.options import Cluster, Gates, Reading, option
+
+
+@dataclass(frozen=True)
+class Options:
+    heading = "Output"
+
+    plot: str | None = option(
+        "Draw the confusion matrix, or predicted against true: .png, .svg or .pdf.",
+        "FILE",
+        default=None,
+    )
+
+
+def evaluate(
+    model: ModelPath,
+    data: Data,
+    own: Options,
+    gates: Gates,
+    reading: Reading,
+    cluster: Cluster,
+    common: Reporting,
+) -> None:
+    """Compare a model's predictions with known targets.
+
+    A gate names rows, a metric, or a class figure such as recall:setosa.
+
+    Example: `knncli evaluate model.npz test.csv --min accuracy=0.95`
+    """
+    from knncli.files.model_file import load
+    from knncli.report.pictures.canvas import open_picture
+    from knncli.report.pictures.scores import draw_evaluation
+    from knncli.report.scores import evaluation_json, show_evaluation
+    from knncli.workflows.evaluate import evaluate
+
+    with common.running(data, reading, model) as run, open_picture(own.plot, run.inputs) as draw:
+        result = evaluate(run, load(model), gates, cluster.scheduler)
+        draw(lambda figure: draw_evaluation(figure, result))
+    common.report(
+        run, lambda: evaluation_json(result), lambda: show_evaluation(result), result.gates
+    )

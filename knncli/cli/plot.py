@@ -1,0 +1,46 @@
+from dataclasses import dataclass
+
+from knncli.cli.common import Common
+from knncli.cli.declare import ModelPath, OptionalData
+from knncli.options import Reading, column_names, option
+from knncli.report.messages import on_terminal, say
+
+
+@dataclass(frozen=True)
+class Options:
+    heading = "Output"
+
+    output: str = option(
+        "The picture: .png, .svg or .pdf. Default: plot.png.",
+        "FILE",
+        default="plot.png",
+        short="-o",
+    )
+    columns: tuple[str, ...] = option(
+        "The two features to draw. Default: the first two principal components.",
+        "A,B",
+        column_names,
+        default=(),
+    )
+
+
+def plot(
+    model: ModelPath, data: OptionalData, own: Options, reading: Reading, common: Common
+) -> None:
+    """Draw the training rows, DATA's predictions and the decision regions.
+
+    Example: `knncli plot model.npz test.csv -o model.png`
+    """
+    from knncli.files.model_file import load
+    from knncli.report.pictures.canvas import open_picture
+    from knncli.report.pictures.scene import draw_scene
+    from knncli.workflows.plot import scene
+
+    with (
+        common.running(data or None, reading, model) as run,
+        open_picture(own.output, run.inputs) as draw,
+    ):
+        laid_out = scene(run, load(model), own.columns)
+        draw(lambda figure: draw_scene(figure, laid_out))
+    if on_terminal() and not common.quiet:
+        say("", f"Wrote {own.output}")

@@ -1,0 +1,204 @@
+"""Choose the settings, and a learned metric if one earns its place, and test the choice honestly."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+
+import numpy as np
+
+from knncli.core.arrays import Floats, Ints, Points
+from knncli.core.folds import shuffled_folds, shuffled_holdout
+from knncli.core.learning import Lesson, learn
+from knncli.core.predictor import Predictor, require_rows
+from knncli.core.scores import Scores, score
+from knncli.core.search.decide import Neighbours
+from knncli.core.search.index import Results
+from knncli.core.space import Emphasis, Space
+from knncli.core.targets import Targets
+from knncli.core.threads import parallel_map
+from knncli.core.validation import score_grid
+from knncli.core.vote import entry_weights
+from knncli.errors import KnnError
+from knncli.settings import Grid, Settings
+
+FEWEST_ROWS = 10
+MOST_ROWS = 30_000  # that take part in the choice
+MOST_CELLS = 3_000_000
+MOST_TESTED = 4000  # rows that compare the recipes, and again rows that test the winner
+KS = (1, 2, 3, 4, 5, 7, 9, 12, 15, 20, 27, 35, 50)
+FOLDS = 4
+ENOUGH_JUDGED = 2500  # rows; with fewer in a fold, further folds are used
+
+
+@dataclass(frozen=True)
+class Tuned:
+    settings: Settings
+    emphasis: Emphasis | None
+    scores: Scores  # on rows that took no part in the choice
+    baseline: Scores
+
+
+@dataclass(frozen=True)
+class _Recipe:
+    """A way to measure distance. Its k and weights are chosen afterwards."""
+
+    settings: Settings
+    learns: str | None = None  # 'weights' or 'map'
+
+    def emphasis(
+        self, points: Points, targets: Targets, space: Space, seed: int
+    ) -> Emphasis | None:
+        if not self.learns:
+            return None
+        lesson = Lesson.of(
+            points, targets, space, balanced=self.settings.class_weight == "balanced"
+        )
+        return learn(
+            lesson, 1 if self.settings.metric == "manhattan" else 2, seed, mix=self.learns == "map"
+        )
+
+    def fitted(self, points: Points, targets: Targets, taught: Ints, seed: int) -> Predictor:
+        """Only the `taught` rows' targets shape the metric."""
+        space = Space.learn(points, self.settings.scale)
+        emphasis = self.emphasis(points[taught], targets[taught], space, seed)
+        return Predictor(
+            points, targets, space.with_emphasis(emphasis) if emphasis else space, self.settings
+        )
+
+
+def tune(
+    points: Points,
+    targets: Targets,
+    grid: Grid,
+    task: str,
+    seed: int,
+    advance: Callable[[float], None],
+) -> Tuned:
+    """What `grid` gives stays fixed; a list limits the choice to its values."""
+    if len(points) < FEWEST_ROWS:
+        raise KnnError(f"--tune needs at least {FEWEST_ROWS} rows, and there are {len(points)}.")
+    held_out = shuffled_holdout(targets, min(len(points) // 5, MOST_TESTED), seed) == 0
+    tested, known = np.flatnonzero(held_out), np.flatnonzero(~held_out)
+    most = max(min(MOST_ROWS, MOST_CELLS // points.width), 1000, 2 * max(grid.k, default=0))
+    sample = known[_sample(targets[known], most, seed)]
+    require_rows(
+        max(grid.k, default=1), len(sample) - 1, "the part of the table that tuning searches"
+    )
+    recipe = _choose(points[sample], targets[sample], grid, task, seed, advance)
+
+    def test() -> Scores:
+        rows = known[_sample(targets[known], 10 * most, seed)]
+        predictor = recipe.fitted(
+            points[rows], targets[rows], _sample(targets[rows], most, seed), seed
+        )
+        return score_grid(predictor, points[tested], targets[tested], [recipe.settings])[
+            recipe.settings
+        ]
+
+    def relearn() -> Emphasis | None:
+        rows, space = _sample(targets, most, seed), Space.learn(points, recipe.settings.scale)
+        return recipe.emphasis(points[rows], targets[rows], space, seed)
+
+    baseline = score(targets.class_count, targets.values[tested], targets[known].baseline)
+    return Tuned(recipe.settings, relearn(), test(), baseline)
+
+
+def _sample(targets: Targets, most: int, seed: int) -> Ints:
+    if len(targets) <= most:
+        return np.arange(len(targets))
+    return np.flatnonzero(shuffled_holdout(targets, most, seed) == 0)
+
+
+def _recipes(grid: Grid, task: str, points: Points) -> list[_Recipe]:
+    """Simplest first."""
+    open_grid = replace(
+        grid,
+        k=(1,),
+        weights=(),
+        metric=grid.metric or ("euclidean", "manhattan"),
+        scale=grid.scale or ("range", "standard", "rank"),
+    )
+    plain = open_grid.settings(task)
+    if not grid.scale and "cosine" in grid.metric:
+        plain.append(Settings(1, "cosine", scale="none", class_weight=grid.class_weight, task=task))
+    # Learning undoes any linear scaling, so one of those stands for all.
+    linear = [one.scale for one in plain if one.scale != "rank"][:1]
+    bases = [
+        one
+        for one in plain
+        if one.scale in (*linear, "rank") and one.metric != "cosine" and points.width > 1
+    ]
+    weighted = [_Recipe(one, "weights") for one in bases]
+    mapped = [
+        _Recipe(one, "map")
+        for one in bases
+        if one.metric == "euclidean" and points.numbers.shape[1] > 1
+    ]
+    if mapped and not grid.metric:  # a map can do all that Euclidean weights can
+        weighted = [one for one in weighted if one.settings.metric != "euclidean"]
+    return [*map(_Recipe, plain), *weighted, *mapped]
+
+
+def _choose(
+    points: Points,
+    targets: Targets,
+    grid: Grid,
+    task: str,
+    seed: int,
+    advance: Callable[[float], None],
+) -> _Recipe:
+    """Each recipe is judged on rows that it did not learn from, each searching all the others."""
+    ks = sorted(set(grid.k)) or [k for k in KS if k < len(points) / 2]
+    weights = grid.weights or ("uniform", "distance")
+    fold = shuffled_folds(targets, FOLDS, seed)
+    fold_count = min(FOLDS, -(-ENOUGH_JUDGED // (len(points) // FOLDS)))
+    recipes = _recipes(grid, task, points)
+
+    def losses(job: tuple[_Recipe, int]) -> Floats:
+        recipe, number = job
+        judged = np.flatnonzero(fold == number)
+        judged = judged[_sample(targets[judged], MOST_TESTED, seed)]
+        predictor = recipe.fitted(
+            points, targets, np.setdiff1d(np.arange(len(points)), judged), seed
+        )
+        found = predictor.index.search_own(
+            judged, ks[-1], lambda near: _losses(predictor, near, ks, weights)
+        )
+        advance(0.9 / len(recipes) / fold_count)
+        total: Floats = found["loss"].sum(axis=0)
+        return total
+
+    jobs = list(product(recipes, range(fold_count)))
+    # Run in reverse, so that the slow jobs start first.
+    totals = (
+        np.array(parallel_map(losses, jobs[::-1])[::-1])
+        .reshape(len(recipes), fold_count, -1)
+        .sum(axis=1)
+    )
+    best, cell = np.unravel_index(totals.argmin(), totals.shape)
+    k, weighting = list(product(ks, weights))[cell]
+    return replace(recipes[best], settings=replace(recipes[best].settings, k=k, weights=weighting))
+
+
+def _losses(
+    predictor: Predictor, near: Neighbours, ks: Sequence[int], weights: Sequence[str]
+) -> Results:
+    """(queries, settings). Counting errors alone is noisy, so the Brier score weighs in too."""
+    voter, targets = predictor.voter, predictor.voter.targets
+    truth, weightings = (
+        targets.values[near.left_out],
+        [entry_weights(near, name) for name in weights],
+    )
+    if not targets.class_count:
+        size = np.ptp(targets.values) or 1
+        return {
+            "loss": np.array(
+                [np.square((guess - truth) / size) for guess in voter.means(near, ks, weightings)]
+            ).T
+        }
+    losses = []
+    for tally in voter.tallies(near, ks, weightings):
+        shares = tally.votes / tally.votes.sum(axis=0)
+        brier = 1 + (shares * (shares - 2 * (tally.classes == truth))).sum(axis=0)
+        losses.append((tally.prediction != truth) + 3 * brier)
+    return {"loss": (np.array(losses) / (targets.class_sizes[truth] if voter.balanced else 1)).T}

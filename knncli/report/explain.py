@@ -1,0 +1,121 @@
+"""The report on one prediction."""
+
+import math
+
+import numpy as np
+
+from knncli.errors import counted
+from knncli.report.model import settings_text
+from knncli.report.page import Cell, Json, Page, figure, percent
+from knncli.workflows.explain import Explained
+
+MOST_COLUMNS = 15
+MOST_COMPARED = 5  # neighbours whose values are shown
+
+
+def explanation_json(result: Explained) -> Json:
+    model, why, schema = result.model, result.why, result.model.schema
+    names = [feature.name for feature in schema.measured]
+
+    def spelled(target: float) -> str | float:
+        return schema.classes[int(target)] if schema.classes else float(target)
+
+    neighbours = [
+        {
+            "id": model.data.row_names(why.rows[place : place + 1])[0].as_py(),
+            "row": int(model.data.rows[row]) + 1,
+            "label": spelled(model.data.targets.values[row]),
+            "distance": distance
+            if math.isfinite(distance := float(why.distances[place]))
+            else None,
+            "vote": float(why.votes[place]),
+            "values": result.training_cells(row),
+            "column_shares": dict(zip(names, why.column_shares[place].tolist(), strict=True)),
+        }
+        for place, row in enumerate(why.rows)
+    ]
+    shares = why.results["proba"][0] if schema.classes else np.empty(0)
+    overall = why.column_shares.sum(axis=0) / (why.column_shares.sum() or 1)
+    return {
+        "row": result.row,
+        "values": result.cells,
+        "prediction": spelled(why.results["prediction"][0]),
+        "proba": {
+            schema.classes[code]: shares[code]
+            for code in np.argsort(-shares, kind="stable")
+            if shares[code]
+        },
+        "neighbors": neighbours,
+        "unlisted_ties": why.unlisted,
+        "columns": [
+            {"name": names[place], "share": overall[place]}
+            for place in np.argsort(-overall, kind="stable")
+        ],
+    }
+
+
+def show_explanation(result: Explained) -> None:
+    page, report, schema = Page(), explanation_json(result), result.model.schema
+    target, neighbours = str(schema.target), report["neighbors"]
+
+    def shown(label: str | float) -> str:
+        return label if isinstance(label, str) else figure(label)
+
+    ids = ", ".join(f"{name} {result.cells[name]}" for name in schema.ids if name in result.cells)
+    given = f" (the input says {result.cells[target]})" if result.cells.get(target) else ""
+    page.line(
+        f"Row {result.row:,}{ids and f' ({ids})'}: {target} is predicted as ",
+        (shown(report["prediction"]), "bold"),
+        given,
+    )
+    page.line((settings_text(result.model.settings), "dim"))
+    if report["proba"]:
+        page.heading("Vote")
+        page.table(
+            None,
+            [[label, percent(share), page.bar(share)] for label, share in report["proba"].items()],
+            "lrl",
+        )
+
+    page.heading("Neighbours")
+    rows: list[list[Cell]] = [
+        [
+            (f"#{place}", "dim"),
+            str(one["id"]),
+            shown(one["label"]),
+            figure(one["distance"]),
+            percent(one["vote"]),
+        ]
+        for place, one in enumerate(neighbours, 1)
+    ]
+    page.table(
+        ["", schema.ids[0] if schema.ids else "training row", target, "distance", "vote"],
+        rows,
+        "rllr",
+    )
+    if report["unlisted_ties"]:
+        page.line(
+            (f"  and {counted(report['unlisted_ties'], 'more row')} tied for the last place", "dim")
+        )
+
+    columns = report["columns"][:MOST_COLUMNS]
+    page.heading("Columns", "by their share of the distance to these neighbours")
+    rows = []
+    for column in columns:
+        name = column["name"]
+        values = [one["values"][name] or ("missing", "dim") for one in neighbours[:MOST_COMPARED]]
+        rows.append(
+            [
+                name,
+                (percent(column["share"]), "cyan"),
+                (result.cells[name] or "missing", "bold"),
+                *values,
+            ]
+        )
+    header = ["", "share", "this row", *(f"#{place + 1}" for place in range(len(rows[0]) - 3))]
+    fitting = max(page.columns_that_fit([header, *rows]), 4)
+    page.table(header[:fitting], [row[:fitting] for row in rows], "lr")
+    if len(report["columns"]) > len(columns):
+        page.line(
+            (f"  and {len(report['columns']) - len(columns):,} more; --json lists them all", "dim")
+        )

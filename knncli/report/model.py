@@ -1,0 +1,133 @@
+"""The report on a model, for fit and inspect."""
+
+from dataclasses import asdict
+
+from knncli.core.explanation import importance
+from knncli.core.tuning import Tuned
+from knncli.errors import counted
+from knncli.files.model_file import FORMAT_VERSION
+from knncli.model import Model
+from knncli.report.page import Cell, Json, Page, percent
+from knncli.report.scores import headline
+from knncli.settings import Settings
+from knncli.table.levels import MISSING, natural_order
+from knncli.table.schema import CATEGORY, Feature
+
+MOST_LISTED = 40
+
+
+def settings_json(settings: Settings) -> Json:
+    return {name: value for name, value in asdict(settings).items() if name != "task"}
+
+
+def settings_text(settings: Settings) -> str:
+    metric = f"minkowski (p={settings.p:g})" if settings.metric == "minkowski" else settings.metric
+    scale = "no" if settings.scale == "none" else settings.scale
+    balanced = ", balanced classes" if settings.class_weight == "balanced" else ""
+    return f"k={settings.k}, {metric}, {settings.weights} weights, {scale} scaling{balanced}"
+
+
+def _learned(model: Model) -> str | None:
+    if model.emphasis is None:
+        return None
+    return "column weights" if model.emphasis.mixing is None else "linear map"
+
+
+def _importance(model: Model) -> dict[str, float]:
+    if model.emphasis is None:
+        return {}
+    shares = importance(model.predictor, model.data.points).tolist()
+    return {
+        feature.name: share for feature, share in zip(model.schema.measured, shares, strict=True)
+    }
+
+
+def model_json(model: Model, tuned: Tuned | None = None) -> Json:
+    schema, shares = model.schema, _importance(model)
+    report = {
+        "task": model.settings.task,
+        "rows": len(model.data),
+        "target": schema.target,
+        "settings": settings_json(model.settings) | {"learned": _learned(model)},
+        "features": [
+            {"name": one.name, "kind": one.kind}
+            | ({"importance": shares[one.name]} if shares else {})
+            for one in schema.features
+        ],
+        "left_out": [{"name": name, "reason": reason} for name, reason in schema.left_out],
+        "ids": schema.ids,
+        "classes": [schema.classes[code] for code in natural_order(schema.classes)],
+        "format_version": FORMAT_VERSION,
+    }
+    if tuned:
+        report["tuning"] = {
+            "rows": tuned.scores.rows,
+            "metrics": tuned.scores.metrics(),
+            "baseline": tuned.baseline.metrics(),
+        }
+    return report
+
+
+def show_model(model: Model, title: str, tuned: Tuned | None = None) -> None:
+    page, schema = Page(), model.schema
+    page.line((title, "bold"), (f"  model format {FORMAT_VERSION}", "dim"))
+    page.line(
+        f"{model.settings.task.capitalize()} of ",
+        (str(schema.target), "bold"),
+        f" from {counted(len(model.data), 'row')}",
+    )
+    learned = _learned(model)
+    page.line(settings_text(model.settings), f", learned {learned}" if learned else "")
+    if tuned:
+        page.heading(
+            "Tuned",
+            f"tested on {counted(tuned.scores.rows, 'row')} that took no part in the choice",
+        )
+        page.table(None, headline(tuned.scores, tuned.baseline), "lrl")
+
+    shares = _importance(model)
+    features = sorted(schema.features, key=lambda one: -shares.get(one.name, 0))
+    page.heading(
+        counted(len(features), "feature"),
+        "with each one's share of a typical distance" if shares else "",
+    )
+    places = {one.name: place for place, one in enumerate(schema.measured)}
+    rows: list[list[Cell]] = []
+    for one in features[:MOST_LISTED]:
+        weight = [(percent(shares[one.name]), "cyan")] if shares else []
+        rows.append([one.name, *weight, (one.kind, "dim"), _summary(model, one, places[one.name])])
+    _listing(page, rows, len(features), "lrl" if shares else "l")
+    if schema.left_out:
+        page.heading("Left out")
+        rows = [
+            [name, (reason + ("; copied to outputs" if name in schema.ids else ""), "dim")]
+            for name, reason in schema.left_out[:MOST_LISTED]
+        ]
+        _listing(page, rows, len(schema.left_out), "l")
+    if schema.classes:
+        page.heading(counted(len(schema.classes), "class"))
+        sizes = model.data.targets.class_sizes
+        rows = [
+            [schema.classes[code], f"{sizes[code]:,}", page.bar(sizes[code] / sizes.max())]
+            for code in natural_order(schema.classes)[:MOST_LISTED]
+        ]
+        _listing(page, rows, len(sizes), "lrl")
+
+
+def _listing(page: Page, rows: list[list[Cell]], total: int, align: str) -> None:
+    page.table(None, rows, align)
+    if total > len(rows):
+        page.line((f"  and {total - len(rows):,} more; --json lists them all", "dim"))
+
+
+def _summary(model: Model, feature: Feature, place: int) -> str:
+    missing = model.data.missing_share(place, model.profile)
+    if feature.kind == CATEGORY:
+        levels = [level for level in feature.levels[:6] if level != MISSING]
+        is_short = len(feature.levels) <= 5 and len(", ".join(levels)) <= 36
+        text = ", ".join(levels) if is_short else counted(len(feature.levels), "level")
+    else:
+        text = " to ".join(
+            feature.spelled(bound[place], 6) for bound in (model.profile.low, model.profile.high)
+        )
+    return f"{text}; {percent(missing)} missing" if missing else text

@@ -1,0 +1,66 @@
+"""Open a picture file, and hand out a figure to draw on."""
+
+import logging
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import PurePath
+from typing import TYPE_CHECKING
+
+from knncli.errors import UsageError, missing_extra, printable, quoted
+from knncli.files.atomic import open_output
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Drawing = Callable[["Figure"], None]
+_UNDATED: dict[str, dict[str, None]] = {
+    "png": {},
+    "svg": {"Date": None},
+    "pdf": {"CreationDate": None},
+}
+_STYLE = {
+    "text.parse_math": False,  # a label's $ and _ are drawn as written
+    "svg.fonttype": "none",
+    "svg.hashsalt": "knncli",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlelocation": "left",
+    "legend.frameon": False,
+}
+
+
+@contextmanager
+def open_picture(
+    path: str | None, inputs: Iterable[str | None]
+) -> Iterator[Callable[[Drawing], None]]:
+    """Yields a function that draws and saves; without a path, it does nothing."""
+    if path is None:
+        yield lambda drawing: None
+        return
+    kind = PurePath(path).suffix.lower().lstrip(".")
+    if kind not in _UNDATED:
+        raise UsageError(f"A plot's name must end in .png, .svg or .pdf, unlike {quoted(path)}.")
+    logging.getLogger("matplotlib").setLevel(logging.ERROR)
+    try:
+        from matplotlib import style
+        from matplotlib.figure import Figure
+    except ImportError:
+        raise missing_extra("Plotting", "plot") from None
+
+    def save(drawing: Drawing) -> None:
+        with style.context(["default", _STYLE]), warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # about glyphs that the font lacks, and crowded layouts
+            figure = Figure(figsize=(8.5, 5.8), dpi=130, layout="constrained")
+            drawing(figure)
+            with output.writing() as stream:
+                figure.savefig(stream, format=kind, metadata=_UNDATED[kind])
+        output.commit()
+
+    with open_output(path, inputs) as output:
+        yield save
+
+
+def label(text: object, longest: int = 32) -> str:
+    spelled = printable(text)
+    return spelled if len(spelled) <= longest else f"{spelled[: longest - 1]}…"

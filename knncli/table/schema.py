@@ -1,0 +1,68 @@
+"""The columns of a model, as they were decided at fit."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+from knncli.table.dates import date_text
+from knncli.table.levels import Levels
+from knncli.table.names import folded
+
+NUMBER, DATE, CATEGORY = "number", "date", "category"
+
+
+@dataclass(frozen=True)
+class Feature:
+    name: str
+    kind: str
+    levels: tuple[str, ...] = ()  # of a category
+    date_format: str | None = None
+
+    @cached_property
+    def known(self) -> Levels:
+        return Levels(self.levels)
+
+    def spelled(self, value: float, digits: int = 15) -> str:
+        """A stored number or code, for people to read."""
+        if self.kind == CATEGORY:
+            return self.levels[int(value)]
+        if math.isnan(value):
+            return ""
+        return date_text(value) if self.kind == DATE else f"{value:.{digits}g}"
+
+
+@dataclass(frozen=True)
+class Schema:
+    features: tuple[Feature, ...]  # in the training file's order
+    target: str | None
+    classes: tuple[str, ...]  # in code-point order; empty for regression
+    ids: tuple[str, ...]
+    na: tuple[str, ...]
+    left_out: tuple[tuple[str, str], ...]  # each column's name and the reason
+
+    @cached_property
+    def numeric(self) -> list[Feature]:
+        """The columns of `Points.numbers`."""
+        return [feature for feature in self._by_name if feature.kind != CATEGORY]
+
+    @cached_property
+    def categories(self) -> list[Feature]:
+        """The columns of `Points.codes`."""
+        return [feature for feature in self._by_name if feature.kind == CATEGORY]
+
+    @cached_property
+    def measured(self) -> list[Feature]:
+        """Numbers and then categories, as in `Distance.differences`."""
+        return self.numeric + self.categories
+
+    @cached_property
+    def labels(self) -> Levels:
+        return Levels(self.classes)
+
+    @property
+    def _by_name(self) -> list[Feature]:
+        # Sums over columns then round alike, however a file orders or capitalises them.
+        return sorted(self.features, key=lambda feature: (folded(feature.name), feature.name))
+
+    def names(self, kind: str | None = None) -> tuple[str, ...]:
+        return tuple(feature.name for feature in self.features if kind in (None, feature.kind))

@@ -1,0 +1,1 @@
+"""One module per command: each joins files to the core and returns a result."""
