@@ -7,7 +7,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-ROOT = Path(__file__).parent.parent
+from benchmarks.measure import ROOT
+
+
 DATA = Path(os.environ.get("KNNCLI_DATA", ROOT.parent / "shared" / "data"))
 IMAGES = Path(os.environ.get("KNNCLI_FASHION_MNIST", "/usr/share/datasets/fashion-mnist"))
 REGRESSION = {"california-housing", "diamonds", "diabetes", "seoul-bikes"}

@@ -21,7 +21,9 @@ _SWITCH_WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": Fa
 def as_typer_command(function: Callable[..., None]) -> Callable[..., None]:
     """Each parameter whose type is a dataclass of options becomes that class's flags."""
     parameters = inspect.signature(function).parameters.values()
-    groups = {one.name: one.annotation for one in parameters if is_dataclass(one.annotation)}
+    groups: dict[str, Any] = {
+        one.name: one.annotation for one in parameters if is_dataclass(one.annotation)
+    }
     declared = {item.name: (item, group) for group in groups.values() for item in fields(group)}
 
     def command(**given: Any) -> None:

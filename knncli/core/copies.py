@@ -80,7 +80,8 @@ def _separate_collisions(points: Points, first: Ints) -> None:
         numbers, codes = rows.numbers != claimed.numbers, rows.codes != claimed.codes
         if not (numbers.any() or codes.any()):
             return later[:0]
-        return later[span][numbers.any(axis=1) | codes.any(axis=1)]
+        strays: Ints = later[span][numbers.any(axis=1) | codes.any(axis=1)]
+        return strays
 
     strays = np.concatenate(parallel_map(unequal, row_spans(len(later), points.width)))
     if len(strays):

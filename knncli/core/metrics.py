@@ -55,7 +55,8 @@ class Distance:
     def norm_within(self, distance: Floats) -> Floats:
         """The largest norm of the differences that a row within `distance` can have."""
         if self.metric == "cosine":
-            return np.sqrt(2 * np.maximum(distance, COSINE_ZERO))
+            length: Floats = np.sqrt(2 * np.maximum(distance, COSINE_ZERO))
+            return length
         return distance
 
 

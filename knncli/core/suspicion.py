@@ -110,7 +110,7 @@ def _judge_quantities(truth: Targets, found: Results) -> tuple[Floats, Mask]:
 
 
 def outlier_scores(predictor: Predictor, points: Points, remoteness: Floats) -> Floats:
-    """Remoteness in units of what is usual among distinct rows, which copies cannot drag to zero."""
+    """Remoteness in units of the usual among distinct rows, which copies cannot drag to zero."""
     usual, distinct = remoteness, predictor.index.copies.distinct
     if predictor.index.copies.any:
         alone = Predictor(

@@ -1,4 +1,4 @@
-"""Choose the settings, and a learned metric if one earns its place, and test the choice honestly."""
+"""Choose the settings, and a learned metric if one helps, and test the choice on other rows."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace

@@ -35,10 +35,11 @@ class Output:
 
 @contextmanager
 def open_output(path: str, inputs: Iterable[str | None]) -> Iterator[Output]:
-    """Open it before the work starts, so that a destination that cannot be written costs nothing."""
+    """Call this before the work starts, so that an unwritable destination costs nothing."""
     descriptor = _descriptor(path)
     _refuse_inputs(path, path if descriptor is None else descriptor, inputs)
-    staged, stream = None, None
+    staged: tuple[Path, Path] | None = None
+    stream: IO[bytes] | None = None
     try:
         with _writing_errors(path):
             if descriptor is not None:

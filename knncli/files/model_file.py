@@ -53,7 +53,7 @@ def write_model(model: Model, stream: IO[bytes]) -> None:
 
 
 def load(path: str | os.PathLike[str]) -> Model:
-    """Open a model that `knncli fit` saved. Raises `KnnError` if it is damaged, foreign or newer."""
+    """Open a saved model. Raises `KnnError` if it is damaged, foreign or newer."""
     name = os.fspath(path)
     require_path(name)
     with reading_errors(name), open(name, "rb") as stream:  # noqa: PTH123
@@ -74,7 +74,8 @@ def read_model(stream: IO[bytes], name: str) -> Model:
             f"it lacks {error}" if isinstance(error, KeyError) else str(error).partition("\n")[0]
         )
         raise KnnError(
-            f"{name} is not a knncli model, or is damaged ({reason[:100].rstrip('.')}). Make one with 'knncli fit'."
+            f"{name} is not a knncli model, or is damaged "
+            f"({reason[:100].rstrip('.')}). Make one with 'knncli fit'."
         ) from None
     raise KnnError(
         f"{name} has model format {version}, from a newer knncli; this one reads up to "

@@ -27,7 +27,7 @@ _MISLEADING_SUFFIXES = (".json", ".xls", ".xlsx", ".npz", ".zip", ".zst", ".feat
 
 
 class TableWriter:
-    """Only `finish` writes an archive's or a Parquet file's ending, so a failed run never looks whole."""
+    """Only `finish` ends an archive or a Parquet file, so a failed run never looks whole."""
 
     def __init__(self, output: Output, style: Style, compressor: Any) -> None:
         self.output, self.style, self._compressor = output, style, compressor

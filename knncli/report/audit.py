@@ -125,7 +125,8 @@ def _show_rows(page: Page, findings: Findings, original: str) -> None:
         )
     for title, issue in (("Duplicates", "duplicate"), ("Copies of training rows", "leakage")):
         entries = worst(
-            issue, findings.flags["conflict"] * 1.0 if "conflict" in findings.flags else None
+            issue,
+            findings.flags["conflict"].astype(float) if "conflict" in findings.flags else None,
         )
         details = {f"copy {original}": [str(row) for row in findings.duplicate_of[entries]]}
         if "conflict" in findings.flags:

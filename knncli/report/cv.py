@@ -111,7 +111,7 @@ def _show_ranking(page: Page, result: Validation) -> None:
             if rank == 1
             else ("within 1 SE" * result.is_close(outcome), "green")
         )
-        figures = [
+        figures: list[Cell] = [
             figure(outcome.metrics[result.select]),
             (figure(outcome.std[result.select]), "dim"),
         ]

@@ -49,7 +49,10 @@ def percent(share: float | None, digits: int = 1) -> str:
 
 def gate_text(gate: Gate) -> str:
     value = "undefined" if gate.value is None else f"{gate.value:.10g}"
-    return f"{gate.name} is {value}, and must be at {'least' if gate.kind == 'min' else 'most'} {gate.limit:.10g}"
+    return (
+        f"{gate.name} is {value}, and must be at "
+        f"{'least' if gate.kind == 'min' else 'most'} {gate.limit:.10g}"
+    )
 
 
 class Page:

@@ -73,7 +73,7 @@ class Converted:
 
 
 def any_in_row(cells: Mask) -> Mask:
-    """`any(axis=1)`, which is slow on short rows, for cells that are mostly false or mostly true."""
+    """`any(axis=1)` is slow on short rows. This is quick where cells are mostly alike."""
     if cells.shape[1] and cells.all():
         return np.ones(len(cells), bool)
     rows = np.zeros(len(cells), bool)
@@ -115,7 +115,7 @@ def convert(schema: Schema, batch: Batch) -> Converted:
     if is_date.any():
         plain, numbers = numbers, np.empty((len(batch), len(is_date)))
         numbers[:, ~is_date] = plain
-        for column in np.flatnonzero(is_date):
+        for column in np.flatnonzero(is_date).tolist():
             name = schema.numeric[column].name
             numbers[:, column] = read_dates(name, batch.column(name), batch.spelling)
 

@@ -10,9 +10,10 @@ from knncli.core.profile import Profile
 from knncli.core.targets import Targets
 from knncli.errors import KnnError, listed, quoted
 from knncli.table.gather import Gathered
-from knncli.table.kinds import Column
+from knncli.table.kinds import Column, has_id_name
 from knncli.table.labels import Labelled, read_targets
 from knncli.table.levels import MISSING, case_twins, respelled
+from knncli.table.names import is_unnamed
 from knncli.table.roles import Roles
 from knncli.table.schema import CATEGORY, NUMBER, Feature, Schema
 
@@ -99,6 +100,8 @@ def build_dataset(table: Gathered, roles: Roles, task: str | None, warnings: lis
             feature, converted[name] = _on_rows(feature, values[rows], warnings)
             features.append(feature)
 
+    if not roles.ids:  # guesses without an id's name are a last resort
+        ids = [name for name in ids if has_id_name(name) and not is_unnamed(name)] or ids[:1]
     left_out = tuple((name, reasons[name]) for name in roles.header if name in reasons)
     markers = table.batches[0].spelling.reading.na
     schema = Schema(tuple(features), roles.target, labelled.classes, tuple(ids), markers, left_out)

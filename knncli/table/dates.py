@@ -71,7 +71,8 @@ def settle_date_format(
     for other in best[1:]:
         if len(differing := np.flatnonzero(readings[other] != readings[best[0]])):
             raise KnnError(
-                f"{source}, column {quoted(name)}: day and month cannot be told apart in dates such as "
+                f"{source}, column {quoted(name)}: day and month cannot be told "
+                "apart in dates such as "
                 f"{quoted(texts[differing[0]])}. Use --date-format '{best[0]}' or '{other}'."
             )
     if best:

@@ -84,11 +84,15 @@ class Feed:
             chance = 3 * (usual * (1 - usual) / self.rows) ** 0.5
             if count / self.rows <= usual + max(chance, 0.1 * (1 - usual)):
                 return None
-            return f"{subject} is missing in {count / self.rows:.0%} of rows, against {usual:.0%} in training."
+            return (
+                f"{subject} is missing in {count / self.rows:.0%} of rows, against "
+                f"{usual:.0%} in training."
+            )
         if sign == "shrunk" and (count < self.rows / 2 or count < 10):
             return None
         low, high = (feature.spelled(bound[column]) for bound in (profile.low, profile.high))
         return (
-            f"{subject} has {counted(count, 'value')} far outside the training range, {low} to {high}. "
+            f"{subject} has {counted(count, 'value')} far outside the training "
+            f"range, {low} to {high}. "
             "Have its units changed?"
         )

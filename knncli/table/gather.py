@@ -38,7 +38,8 @@ def gather(read: Reader, roles: Roles) -> Gathered:
     ]
     request = Request(needed)
     numeric: list[str] | None = None
-    blocks, batches, doubtful = [], [], set()
+    blocks, batches = [], []
+    doubtful: set[str] = set()
     for batch in read(request):
         if not len(batch):
             continue
@@ -76,7 +77,7 @@ def _plain_numbers(batch: Batch, names: list[str]) -> list[str]:
             if not looks_dated(distinct(glance.column(name))[0], pattern).any()
         ]
     unreadable = np.isinf(read_number_columns(glance, names)).any(axis=0)
-    return [name for name, is_text in zip(names, unreadable, strict=True) if not is_text]
+    return [names[place] for place in np.flatnonzero(~unreadable)]
 
 
 def _not_measurements(blocks: list[Array]) -> list[int]:
@@ -89,7 +90,7 @@ def _not_measurements(blocks: list[Array]) -> list[int]:
     )
     columns = (np.concatenate([block[:, place] for block in blocks]) for place in suspects)
     return [
-        place
+        int(place)
         for place, values in zip(suspects, columns, strict=True)
         if (is_counter(values) if low[place] < high[place] else np.isnan(values).any())
     ]

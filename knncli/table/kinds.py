@@ -26,10 +26,10 @@ from knncli.table.levels import (
 from knncli.table.names import is_unnamed
 from knncli.table.numbers import MARKERS, is_marker, looks_numeric, read_numbers, settle_decimal
 from knncli.table.schema import CATEGORY, DATE, NUMBER, Feature
-from knncli.table.text import as_text, is_plain
+from knncli.table.text import as_text, is_plain, matching
 
 FEWEST_ROWS = 20  # in a shorter table, only a name can mark an identifier
-LONGEST_ID = 100  # characters; longer text is prose, and is not copied to outputs
+LONGEST_ID = 100  # characters
 _ID_NAME = re.compile(
     r"(id|uuid|guid)[ _.-].*|.*id|idx|index|key|row([ _.]?(names?|no|num|number))?|#",
     re.IGNORECASE,
@@ -48,7 +48,7 @@ def has_id_name(name: str) -> bool:
 
 
 def is_counter(values: Array) -> bool:
-    """Every whole number from 0 or 1 up, once each. Any order counts, so a shuffle changes nothing."""
+    """Every whole number from 0 or 1 up, once each, in any order: a shuffle changes nothing."""
     first = values.min()
     return bool(
         len(values) >= FEWEST_ROWS
@@ -123,7 +123,9 @@ class Column:
 
     @property
     def can_name_rows(self) -> bool:
-        return self.is_unique and pc.max(pc.utf8_length(self.levels[0])).as_py() <= LONGEST_ID
+        """Prose and people's names are not copied to outputs unasked."""
+        is_code = matching(self.levels[0], rf"\S{{0,{LONGEST_ID}}}").all()
+        return self.is_unique and (has_id_name(self.name) or bool(is_code))
 
     def texts(self) -> pa.Array:
         parts = [as_text(batch.column(self.name)).cast(pa.large_string()) for batch in self.batches]

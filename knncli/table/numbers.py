@@ -12,7 +12,7 @@ from knncli import limits
 from knncli.core.arrays import Floats, Mask, spans
 from knncli.errors import quoted
 from knncli.table.batch import Batch, Spelling
-from knncli.table.text import as_text, distinct, is_text, matching
+from knncli.table.text import as_text, distinct, is_plain, is_text, matching
 
 MARKERS = ("", "NA", "N/A", "NaN", "null", "?")  # of a missing number, in any letter case
 
@@ -91,6 +91,8 @@ def _screened(numbers: Floats, spelling: Spelling) -> Floats:
 def _parsed(cells: pa.Array, spelling: Spelling) -> Floats:
     if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
         return _floats(cells)
+    if not is_plain(cells):
+        return np.full(len(cells), np.inf)
     if not is_text(cells):
         spelling = Spelling(spelling.reading, ".")  # a typed value has no spelling of its own
     elif spelling.decimal != ",":
@@ -123,7 +125,10 @@ def number_fault(text: str) -> str:
     """Why a cell could not be read, and the option that mends it."""
     texts = pa.array([text.strip()])
     if matching(texts, _PLAIN)[0] and abs(float(text)) > limits.NUMBER_SIZE:
-        return f"{quoted(text)} is infinite or above {limits.NUMBER_SIZE:g} in size. Fix it, or use --na"
+        return (
+            f"{quoted(text)} is infinite or above {limits.NUMBER_SIZE:g} in "
+            "size. Fix it, or use --na"
+        )
     if matching(texts, rf"[+-]?\d+(([.,']|{_GAP})\d+)+")[0]:
         return (
             f"{quoted(text)} is not a number as this file spells them. Set --decimal or --thousands"

@@ -101,7 +101,8 @@ def _warn_of_overlap(data: Dataset, found: Survey, warnings: list[str]) -> None:
     hidden = np.flatnonzero(disagreement(data.targets, found.suggestion) > 0.5)
     if outvoted > TOO_MUCH_OVERLAP:
         warnings.append(
-            f"The classes overlap too much to judge labels: the neighbours of {outvoted:.0%} of rows vote "
+            "The classes overlap too much to judge labels: the neighbours of "
+            f"{outvoted:.0%} of rows vote "
             "for another class. Many flagged labels may be right."
         )
     elif len(hidden):

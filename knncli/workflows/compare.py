@@ -103,7 +103,8 @@ def compare(run: Run, model: Model, columns: Columns) -> Findings:
 def _refuse_other_columns(model: Model, columns: Columns) -> None:
     if columns.features or columns.ignore or columns.categorical:
         raise UsageError(
-            "With --against, the model decides the features. Drop --features, --ignore and --categorical."
+            "With --against, the model decides the features. Drop --features, "
+            "--ignore and --categorical."
         )
     if columns.target and folded(columns.target) != folded(model.schema.target or ""):
         raise UsageError(

@@ -119,7 +119,8 @@ def cv(
 def _selected(select: str | None, names: list[str]) -> str:
     if select and select not in names:
         raise UsageError(
-            f"--select must be one of {listed(names)}, not {quoted(select)}.{did_you_mean(select, names)}"
+            f"--select must be one of {listed(names)}, not "
+            f"{quoted(select)}.{did_you_mean(select, names)}"
         )
     return select or names[0]
 

@@ -92,7 +92,8 @@ def evaluate(run: Run, model: Model, gates: Gates, scheduler: str | None) -> Eva
         raise _unknown_labels(result, "The model knows none of the labels")
     if unknown:
         run.warnings.append(
-            f"{counted(unknown, 'row')} count as wrong, because the model lacks their label: {listed(result.new_labels)}."
+            f"{counted(unknown, 'row')} count as wrong, because the model lacks their "
+            f"label: {listed(result.new_labels)}."
         )
     if not rows:
         run.warnings.append("The input has no rows.")
@@ -122,7 +123,8 @@ def _score(model: Model, batch: Batch) -> tuple[int, Truth, Results, Feed]:
 
 def _unknown_labels(result: Evaluation, fault: str) -> KnnError:
     return KnnError(
-        f"{fault} in {quoted(result.model.schema.target)}. The data has {listed(result.new_labels, 4)}; "
+        f"{fault} in {quoted(result.model.schema.target)}. The data has "
+        f"{listed(result.new_labels, 4)}; "
         f"the model has {listed(result.model.classes, 4)}."
     )
 

@@ -80,7 +80,8 @@ class Projection(Shortlist):
         twice_length = 2 * np.sqrt(np.einsum("ij,ij->i", queries.numbers, queries.numbers))
 
         def widened(length: Floats) -> Floats:
-            return length + self._error * (twice_length + length) + 1e-18
+            wider: Floats = length + self._error * (twice_length + length) + 1e-18
+            return wider
 
         if guessing := radius is None:
             seed_count = min(SEEDS_PER_NEIGHBOUR * k, len(self._rows))

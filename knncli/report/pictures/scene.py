@@ -38,7 +38,8 @@ def draw_scene(figure: "Figure", scene: Scene) -> None:
     )
     is_crowded = len(scene.training) > 1000
     axes.scatter(
-        *scene.training.T,
+        scene.training[:, 0],
+        scene.training[:, 1],
         c=colours(scene.targets),
         s=7 if is_crowded else 24,
         alpha=0.8,
@@ -48,7 +49,8 @@ def draw_scene(figure: "Figure", scene: Scene) -> None:
     if len(scene.new):
         size = 30 if len(scene.new) > 200 else 70
         axes.scatter(
-            *scene.new.T,
+            scene.new[:, 0],
+            scene.new[:, 1],
             c=colours(scene.predictions),
             marker="X",
             s=size,
@@ -59,7 +61,12 @@ def draw_scene(figure: "Figure", scene: Scene) -> None:
             ("new row, as predicted", {"marker": "X", "color": "0.6", "markeredgecolor": "black"})
         )
         if scene.wrong is not None:
-            ring = {"marker": "o", "markerfacecolor": "none", "color": "red", "linestyle": ""}
+            ring: dict[str, Any] = {
+                "marker": "o",
+                "markerfacecolor": "none",
+                "color": "red",
+                "linestyle": "",
+            }
             axes.plot(*scene.new[scene.wrong].T, markersize=1.8 * size**0.5, **ring)
             entries.append((f"wrong ({scene.wrong.sum():,} of {len(scene.new):,})", ring))
 
@@ -86,8 +93,10 @@ def caption(scene: Scene) -> str:
     model = scene.model
     verb = "classifies" if model.classes else "predicts"
     text = (
-        f"The model {verb} in the full space of {counted(len(model.schema.features), 'feature')}. The shading shows what "
-        "the nearest dots would predict from these two axes alone, so a cross can differ from its region."
+        f"The model {verb} in the full space of "
+        f"{counted(len(model.schema.features), 'feature')}. The shading shows what "
+        "the nearest dots would predict from these two axes alone, so a cross "
+        "can differ from its region."
     )
     for shown, total, noun in (
         (len(scene.training), len(model.data), "training"),
@@ -140,13 +149,16 @@ def _name_axes(axes: "Axes", scene: Scene) -> None:
         if scene.columns is None:
             assert scene.plane.variance_shares is not None
             axis.set_label_text(
-                f"principal component {place + 1} ({scene.plane.variance_shares[place]:.0%} of the variance)"
+                f"principal component {place + 1} "
+                f"({scene.plane.variance_shares[place]:.0%} of the variance)"
             )
             continue
         feature = scene.columns[place]
         axis.set_label_text(label(feature.name, 60))
         ticks: Array = (
-            np.linspace(*scene.extent[2 * place : 2 * place + 2], 6)[1:-1] // 86400 * 86400
+            np.linspace(scene.extent[2 * place], scene.extent[2 * place + 1], 6)[1:-1]
+            // 86400
+            * 86400
         )
         if feature.kind == CATEGORY:
             ticks = np.unique(scene.training[:, place])

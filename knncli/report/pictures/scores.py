@@ -81,7 +81,10 @@ def draw_evaluation(figure: "Figure", result: Evaluation) -> None:
         axes.plot(ends, ends, color="0.3", linestyle="--", linewidth=1, label="predicted = true")
         axes.legend(loc="upper left")
     sampled = f", {len(true):,} drawn" if len(true) < result.scores.rows else ""
-    title = f"rmse {spelled(metrics['rmse'])}, r2 {spelled(metrics['r2'])} on {counted(result.scores.rows, 'row')}{sampled}"
+    title = (
+        f"rmse {spelled(metrics['rmse'])}, r2 {spelled(metrics['r2'])} on "
+        f"{counted(result.scores.rows, 'row')}{sampled}"
+    )
     axes.set(xlabel=f"true {target}", ylabel=f"predicted {target}", title=title)
 
 
@@ -113,7 +116,10 @@ def _draw_confusion(figure: "Figure", result: Evaluation, scores: ClassScores) -
     )
     axes.set_yticks(range(len(order)), names)
     axes.tick_params(labelsize=min(10, 280 / len(order)))
-    title = f"{label(result.model.schema.target)}: accuracy {percent(scores.metrics()['accuracy'], 2)} on {counted(scores.rows, 'row')}"
+    title = (
+        f"{label(result.model.schema.target)}: accuracy "
+        f"{percent(scores.metrics()['accuracy'], 2)} on {counted(scores.rows, 'row')}"
+    )
     partial = f"\nthe {len(order)} classes of {len(true):,} with the most errors" * (
         len(order) < len(true)
     )

@@ -62,7 +62,8 @@ class ByteKernel(Kernel):
     def guess_radius(self, queries: Encoded, value: Floats) -> Floats:
         # In a sum the rounding errors mostly cancel, so a few standard deviations suffice.
         margin = np.minimum(queries.slack, np.sqrt(len(self._columns)))
-        return ((value + margin) * self._step + queries.moved) * (1 + 1e-8)
+        radius: Floats = ((value + margin) * self._step + queries.moved) * (1 + 1e-8)
+        return radius
 
     def values(self, queries: Encoded, rows: Ints | slice, who: Ints) -> Array:
         terms = pairwise(np.subtract, self._columns, rows, queries.numbers, who)

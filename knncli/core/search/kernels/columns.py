@@ -26,7 +26,7 @@ class ColumnKernel(Kernel):
         self.tile_size = (1 << 21) // self._group // self._columns.itemsize
         self.cost = 0.3 + 0.1 * self._columns.nbytes / rows.size + self._category_cost
 
-        precision = np.finfo(dtype)  # type: ignore[arg-type]
+        precision = np.finfo(dtype)
         self._inner = min(self.power, 1)  # distance ** inner obeys the triangle inequality
         self._outer = 2 if self.power == 2 else 1  # and that ** outer is the value
         roundoff = float(precision.eps)
@@ -46,11 +46,13 @@ class ColumnKernel(Kernel):
 
     def limit(self, queries: Encoded, radius: Floats) -> Floats:
         reach = np.minimum(radius**self._inner, 10 * LARGEST_RADIUS / (1 + self._error))
-        return (reach * (1 + self._error) + queries.slack) ** self._outer
+        limit: Floats = (reach * (1 + self._error) + queries.slack) ** self._outer
+        return limit
 
     def guess_radius(self, queries: Encoded, value: Floats) -> Floats:
         reach = (value ** (1 / self._outer) + queries.slack) * (1 + 2 * self._error + 1e-8)
-        return reach ** (1 / self._inner)
+        radius: Floats = reach ** (1 / self._inner)
+        return radius
 
     def values(self, queries: Encoded, rows: Ints | slice, who: Ints) -> Array:
         combine = np.maximum if self.power == math.inf else np.add

@@ -60,12 +60,14 @@ class PackedKernel(Kernel):
         return Encoded(factors, self._encode_codes(queries), rounding + self._row_rounding, pulled)
 
     def limit(self, queries: Encoded, radius: Floats) -> Floats:
-        return np.minimum(radius / self._step + queries.slack, 2 * BALL) ** 2 / 2 + 1
+        limit: Floats = np.minimum(radius / self._step + queries.slack, 2 * BALL) ** 2 / 2 + 1
+        return limit
 
     def guess_radius(self, queries: Encoded, value: Floats) -> Floats:
         # Only the part of a rounding error along the line between two points counts, and that
         # has a standard deviation of 0.4 steps.
-        return (np.sqrt(2 * value) + 0.7 + queries.moved) * self._step
+        radius: Floats = (np.sqrt(2 * value) + 0.7 + queries.moved) * self._step
+        return radius
 
     def values(self, queries: Encoded, rows: Ints | slice, who: Ints) -> Array:
         assert not isinstance(rows, slice)

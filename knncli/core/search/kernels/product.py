@@ -21,7 +21,7 @@ class ProductKernel(Kernel):
 
     def __init__(self, frame: Frame, rows: Rows, dtype: DTypeLike) -> None:
         super().__init__(frame, rows)
-        precision = np.finfo(dtype)  # type: ignore[arg-type]
+        precision = np.finfo(dtype)
         terms = rows.width + 2
         self._error = (2 * (terms + len(frame.mismatch)) + 16) * float(precision.eps) / 2
         self._underflow = 4 * terms * float(precision.tiny)

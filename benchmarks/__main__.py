@@ -1,0 +1,16 @@
+"""Run every part of the benchmark, or those named: `python -m benchmarks search:letter files`."""
+
+import os
+import platform
+import sys
+from importlib import import_module
+
+PARTS = ("search", "files", "grid", "tune", "audit", "cluster")
+
+print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")
+for argument in sys.argv[1:] or PARTS:
+    part, _, only = argument.partition(":")
+    if part not in PARTS:
+        sys.exit(f"The parts are {', '.join(PARTS)}.")
+    print(f"\n## {part}\n", flush=True)
+    import_module(f"benchmarks.{part}").main(only)
