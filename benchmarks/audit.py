@@ -30,7 +30,13 @@ def main(only):
 def summarise(title, results):
     if results:
         ours, theirs, seconds, their_seconds = np.mean(results, axis=0)
-        row(f"**Mean, {title}**", f"**{ours:.3f}**", f"**{theirs:.3f}**", f"{seconds:.2f} s", times(their_seconds / seconds))
+        row(
+            f"**Mean, {title}**",
+            f"**{ours:.3f}**",
+            f"**{theirs:.3f}**",
+            f"{seconds:.2f} s",
+            times(their_seconds / seconds),
+        )
 
 
 def compare_on(name):
@@ -45,5 +51,10 @@ def compare_on(name):
     theirs = measure(peer("datalab"), repeats=2)
     scores = pd.read_csv(WORK / "findings.csv").label_score, np.load(WORK / "datalab.npy")
     precisions = [average_precision_score(flipped, score) for score in scores]
-    row(f"{name}, {len(frame):,} rows", *(f"{one:.3f}" for one in precisions), f"{ours.seconds:.2f} s", times(theirs.seconds / ours.seconds))
+    row(
+        f"{name}, {len(frame):,} rows",
+        *(f"{one:.3f}" for one in precisions),
+        f"{ours.seconds:.2f} s",
+        times(theirs.seconds / ours.seconds),
+    )
     return *precisions, ours.seconds, theirs.seconds

@@ -14,7 +14,10 @@ def noise(training_rows, columns, rows):
 
 
 def pixels():
-    return [pd.DataFrame(part).add_prefix("x").assign(y=labels) for part, labels in map(images, ("train", "t10k"))]
+    return [
+        pd.DataFrame(part).add_prefix("x").assign(y=labels)
+        for part, labels in map(images, ("train", "t10k"))
+    ]
 
 
 def adult():
@@ -24,17 +27,26 @@ def adult():
 
 def many_levels():
     rng = np.random.default_rng(0)
-    return [frame.assign(shop=[f"s{shop}" for shop in rng.integers(50_000, size=len(frame))]) for frame in noise(200_000, 4, 2000)()]
+    return [
+        frame.assign(shop=[f"s{shop}" for shop in rng.integers(50_000, size=len(frame))])
+        for frame in noise(200_000, 4, 2000)()
+    ]
 
 
 def many_classes():
-    return [frame.assign(y=[f"c{int(x * 1e4) % 5000}" for x in frame.x0]) for frame in noise(100_000, 8, 20_000)()]
+    return [
+        frame.assign(y=[f"c{int(x * 1e4) % 5000}" for x in frame.x0])
+        for frame in noise(100_000, 8, 20_000)()
+    ]
 
 
 # How to make the training and new rows, and the ways to score them.
 CASES = {
     "50 rows against 1k × 4": (noise(1000, 4, 50), ["predict"]),
-    "1M × 2 against 5k": (noise(5000, 2, 1_000_000), ["predict", "Parquet", "stdin", "--proba", "evaluate"]),
+    "1M × 2 against 5k": (
+        noise(5000, 2, 1_000_000),
+        ["predict", "Parquet", "stdin", "--proba", "evaluate"],
+    ),
     "200k × 10 against 20k": (noise(20_000, 10, 200_000), ["fit", "predict"]),
     "200k × 36 against 5k": (noise(5000, 36, 200_000), ["--keep-all"]),
     "Fashion-MNIST": (pixels, ["fit", "predict"]),
@@ -74,7 +86,9 @@ def compare(name, case):
         elif job != "fit":
             data = {"Parquet": "new.parquet", "stdin": "-"}.get(job, "new.csv")
             flags = [job] * job.startswith("--")
-            ours = measure(knncli("predict", "model.npz", data, *flags, "-o", "ours.csv"), "new.csv")
+            ours = measure(
+                knncli("predict", "model.npz", data, *flags, "-o", "ours.csv"), "new.csv"
+            )
             theirs = measure(peer("script", "predict", data, *flags), "new.csv")
             check_agreement(name, train.y.nunique())
         memory_use = f"{ours.megabytes:.0f} / {theirs.megabytes:.0f}"
@@ -84,7 +98,9 @@ def compare(name, case):
 def check_agreement(name, classes):
     """The two break tied votes differently, and with very many classes every vote is tied."""
     ours, theirs = (pd.read_csv(WORK / file).prediction for file in ("ours.csv", "theirs.csv"))
-    if len(ours) != len(theirs) or (len(ours) > 1 and (ours == theirs).mean() < (0.8 if classes < 100 else 0.15)):
+    if len(ours) != len(theirs) or (
+        len(ours) > 1 and (ours == theirs).mean() < (0.8 if classes < 100 else 0.15)
+    ):
         raise AssertionError(f"{name}: the predictions differ")
 
 
@@ -100,4 +116,8 @@ def memory():
     save(generated(1_000_000, 20), "train.csv", 5)
     done = measure(knncli("fit", "train.csv", "-t", "y"), repeats=1)
     matrix = 5e6 * 20 * 8 / 2**20
-    row("fit 5M × 20", f"{done.seconds:.1f} s", f"{done.megabytes:.0f}, {done.megabytes / matrix:.1f}× the float64 matrix")
+    row(
+        "fit 5M × 20",
+        f"{done.seconds:.1f} s",
+        f"{done.megabytes:.0f}, {done.megabytes / matrix:.1f}× the float64 matrix",
+    )

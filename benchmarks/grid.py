@@ -20,7 +20,9 @@ def main(only):
 
 def compare(name, make):
     save(make(), "train.csv")
-    grid = knncli("cv", "train.csv", "-t", "y", "-k", "1..30", "--weights", "uniform,distance", "--json")
+    grid = knncli(
+        "cv", "train.csv", "-t", "y", "-k", "1..30", "--weights", "uniform,distance", "--json"
+    )
     ours, theirs = measure(grid), measure(peer("grid_search"))
     if abs(json.loads(ours.stdout)["metrics"]["accuracy"] - float(theirs.stdout)) > 0.01:
         raise AssertionError(f"{name}: the best accuracies differ")

@@ -39,7 +39,9 @@ CASES = {
     "noise 100k × 64, 10k": noise(100_000, 64, 10_000),
     "noise 100k × 128, 10k": noise(100_000, 128, 10_000),
     "noise 50k × 200, 10k": noise(50_000, 200, 10_000),
-    "Fashion-MNIST 60k × 784, 10k": Case(lambda: [images(part)[0].astype(float) for part in ("train", "t10k")]),
+    "Fashion-MNIST 60k × 784, 10k": Case(
+        lambda: [images(part)[0].astype(float) for part in ("train", "t10k")]
+    ),
     "Manhattan 50k × 40, 2k": noise(50_000, 40, 2000, metric="manhattan"),
     "cosine 50k × 96, 5k": noise(50_000, 96, 5000, metric="cosine"),
     "Chebyshev 50k × 40, 2k": noise(50_000, 40, 2000, metric="chebyshev"),
@@ -59,7 +61,15 @@ CASES = {
 
 
 def main(only):
-    heading("Rows × columns, queries", "knncli", "scikit-learn", "FAISS", "Intel", "cKDTree", "Peak MB, ours / scikit-learn")
+    heading(
+        "Rows × columns, queries",
+        "knncli",
+        "scikit-learn",
+        "FAISS",
+        "Intel",
+        "cKDTree",
+        "Peak MB, ours / scikit-learn",
+    )
     each_case(CASES, only, compare)
 
 
@@ -80,9 +90,10 @@ def compare(name, case):
         their_seconds, their_megabytes, theirs = search(library)
         # float32, and scikit-learn's expanded form, lose accuracy near zero.
         slack = np.abs(train).max() * (1e-2 if library in ("faiss", "intel") else 1e-6)
-        if not np.allclose(theirs, ours, rtol=1e-6, atol=slack):
+        agrees = np.allclose(theirs, ours, rtol=1e-6, atol=slack)
+        if not agrees and library in ("sklearn", "ckdtree"):
             raise AssertionError(f"{name}: {library} finds other distances")
-        cells.append(times(their_seconds / seconds))
+        cells.append(times(their_seconds / seconds) + ("" if agrees else " (inexact)"))
         memory = memory or f"{megabytes:.0f} / {their_megabytes:.0f}"
     row(name, f"{seconds:.3g} s", *cells, memory)
 
@@ -90,5 +101,5 @@ def compare(name, case):
 def suits(library, train, queries, metric):
     """Leave out the pairings that take minutes and that nobody would choose."""
     if library == "ckdtree":
-        return train.shape[1] <= 12 or train.size < 300_000 and metric == "euclidean"
+        return train.shape[1] <= 12 or (train.size < 300_000 and metric == "euclidean")
     return library != "faiss" or len(train) * len(queries) < 6e9

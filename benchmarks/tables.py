@@ -9,7 +9,6 @@ import pandas as pd
 
 from benchmarks.measure import ROOT
 
-
 DATA = Path(os.environ.get("KNNCLI_DATA", ROOT.parent / "shared" / "data"))
 IMAGES = Path(os.environ.get("KNNCLI_FASHION_MNIST", "/usr/share/datasets/fashion-mnist"))
 REGRESSION = {"california-housing", "diamonds", "diabetes", "seoul-bikes"}

@@ -11,7 +11,10 @@ from benchmarks.tables import REGRESSION, generated, table
 
 MOST_ROWS = 9000
 # The tuner's own constants were chosen on the first list only.
-DEVELOPED_ON = "letter pendigits covertype adult connect-4 california-housing breast-cancer wine-quality heart wine diabetes"
+DEVELOPED_ON = (
+    "letter pendigits covertype adult connect-4 california-housing breast-cancer "
+    "wine-quality heart wine diabetes"
+)
 KEPT_OUT = "optdigits shuttle skin kddcup99 diamonds seoul-bikes bank titanic loan seeds"
 
 
@@ -36,7 +39,12 @@ def main(only):
 
 def summarise(title, ratios):
     if ratios:
-        row(f"**Geometric mean, {title}**", "", *(f"**{mean:.2f}**" for mean in np.exp(np.log(ratios).mean(axis=0))), "")
+        row(
+            f"**Geometric mean, {title}**",
+            "",
+            *(f"**{mean:.2f}**" for mean in np.exp(np.log(ratios).mean(axis=0))),
+            "",
+        )
 
 
 def compare_on(name):
@@ -46,7 +54,9 @@ def compare_on(name):
     test.to_csv(WORK / "new.csv", index=False)
     task = "regression" if regression else "classification"
     fitted = measure(knncli("fit", "train.csv", "-t", "y", "--task", task, "--tune"), repeats=1)
-    metrics = json.loads(measure(knncli("evaluate", "model.npz", "new.csv", "--json"), repeats=1).stdout)["metrics"]
+    metrics = json.loads(
+        measure(knncli("evaluate", "model.npz", "new.csv", "--json"), repeats=1).stdout
+    )["metrics"]
     ours = metrics["rmse"] if regression else 1 - metrics["accuracy"]
 
     one_row = 0 if regression else 1 / len(test)  # added to both errors, so that neither is zero
@@ -56,5 +66,10 @@ def compare_on(name):
         theirs = np.sqrt(np.mean((guess - test.y) ** 2)) if regression else np.mean(guess != test.y)
         ratios.append((ours + one_row) / (theirs + one_row))
     error = f"rmse {ours:,.0f}" if regression else f"{ours:.2%}"
-    row(f"{name}, {len(frame):,} rows", error, *(f"{ratio:.2f}" for ratio in ratios), f"{fitted.seconds:.1f} s")
+    row(
+        f"{name}, {len(frame):,} rows",
+        error,
+        *(f"{ratio:.2f}" for ratio in ratios),
+        f"{fitted.seconds:.1f} s",
+    )
     return ratios

@@ -6,7 +6,11 @@ import joblib
 import pandas as pd
 
 command, data, *flags = sys.argv[1:]
-frame = pd.read_parquet(data) if data.endswith(".parquet") else pd.read_csv(sys.stdin if data == "-" else data)
+frame = (
+    pd.read_parquet(data)
+    if data.endswith(".parquet")
+    else pd.read_csv(sys.stdin if data == "-" else data)
+)
 features = frame.drop(columns="y")
 
 if command == "fit":
@@ -22,7 +26,10 @@ if command == "fit":
             remainder=make_pipeline(OneHotEncoder(handle_unknown="ignore")),
             transformer_weights={"remainder": 0.5**0.5},
         )
-    joblib.dump(make_pipeline(scaler, KNeighborsClassifier(n_jobs=-1)).fit(features, frame.y), "model.joblib")
+    joblib.dump(
+        make_pipeline(scaler, KNeighborsClassifier(n_jobs=-1)).fit(features, frame.y),
+        "model.joblib",
+    )
 elif command == "evaluate":
     from sklearn.metrics import classification_report
 

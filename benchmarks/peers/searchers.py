@@ -17,7 +17,9 @@ def knncli(train, queries, k, metric):
 
 def sklearn(train, queries, k, metric, package="sklearn"):
     library = __import__(f"{package}.neighbors").neighbors
-    model = library.NearestNeighbors(n_neighbors=k, metric=metric, p=3 if metric == "minkowski" else 2, n_jobs=-1)
+    model = library.NearestNeighbors(
+        n_neighbors=k, metric=metric, p=3 if metric == "minkowski" else 2, n_jobs=-1
+    )
     return lambda: model.fit(train).kneighbors(queries)[0]
 
 
@@ -29,7 +31,13 @@ def faiss(train, queries, k, metric):
     import faiss
 
     train, queries = train.astype(np.float32), queries.astype(np.float32)
-    kinds = {"euclidean": "L2", "manhattan": "L1", "chebyshev": "Linf", "minkowski": "Lp", "cosine": "INNER_PRODUCT"}
+    kinds = {
+        "euclidean": "L2",
+        "manhattan": "L1",
+        "chebyshev": "Linf",
+        "minkowski": "Lp",
+        "cosine": "INNER_PRODUCT",
+    }
 
     def search():
         index = faiss.IndexFlat(train.shape[1], getattr(faiss, f"METRIC_{kinds[metric]}"))
@@ -39,7 +47,11 @@ def faiss(train, queries, k, metric):
             faiss.normalize_L2(queries)
         index.add(train)
         found = index.search(queries, k)[0]
-        return 1 - found if metric == "cosine" else found ** {"euclidean": 1 / 2, "minkowski": 1 / 3}.get(metric, 1)
+        return (
+            1 - found
+            if metric == "cosine"
+            else found ** {"euclidean": 1 / 2, "minkowski": 1 / 3}.get(metric, 1)
+        )
 
     return search
 

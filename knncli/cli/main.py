@@ -68,7 +68,7 @@ def run(arguments: Sequence[str]) -> int:
         return finished.exit_code
     except _Stopped as stopped:
         return 128 + int(stopped.args[0])
-    except BrokenPipeError:
+    except (BrokenPipeError, SystemExit):  # rich turns the first into the second
         return 141
     except KnnError as error:
         say("Error", str(error))

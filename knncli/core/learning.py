@@ -163,7 +163,7 @@ def _loss_slope(lesson: Lesson, rows: Ints, distances: Array) -> Array:
     """The slope of the anchors' mean loss in each distance. Uses up `distances`."""
     anchors, values = len(distances), lesson.targets.values[rows]
     np.fill_diagonal(distances, np.inf)
-    votes = np.subtract(distances.min(axis=1, keepdims=True), distances, out=distances)
+    votes: Array = np.subtract(distances.min(axis=1, keepdims=True), distances, out=distances)
     np.exp(np.maximum(votes, -30, out=votes), out=votes)  # smaller would be slow subnormal numbers
     votes /= votes.sum(axis=1, keepdims=True)
     if lesson.targets.class_count:

@@ -12,9 +12,9 @@ from knncli.core.targets import Targets
 from knncli.core.vote import Voter
 
 MOST_VOTERS = 80
-SUSPECT_SHARE = 0.1  # of the support that the class's rows usually get
+SUSPECT_SHARE = 0.15  # of the support that the class's rows usually get
 SUSPECT_RESIDUAL = 4.0  # local spreads
-OUTLYING = 3.0  # times the remoteness that 90% of distinct rows stay within
+OUTLYING = 4.0  # times the remoteness that 90% of distinct rows stay within
 _MOST_SHARES = 1 << 22  # held at once
 
 

@@ -84,12 +84,12 @@ def open_table(writing: Writing, inputs: Iterable[str | None]) -> Iterator[Table
     name = PurePath(path.lower())
     compress = _COMPRESSORS.get(name.suffix)
     suffix = PurePath(name.stem).suffix if compress else name.suffix
-    if suffix in _MISLEADING_SUFFIXES and not writing.format:
-        raise UsageError(
-            f"Cannot write {suffix} files. Use .csv, .tsv, .parquet or .jsonl, or set --format."
-        )
     chosen = writing.format or _FORMAT_OF_SUFFIX.get(suffix, "csv")
     with open_output(path, inputs) as output:
+        if suffix in _MISLEADING_SUFFIXES and not writing.format:
+            raise UsageError(
+                f"Cannot write {suffix} files. Use .csv, .tsv, .parquet or .jsonl, or set --format."
+            )
         style = Style(chosen, writing.verbatim, output.stream.isatty())
         if style.for_terminal and chosen == "parquet":
             raise UsageError("Parquet is not text. Write it to a file with -o, or to a pipe.")

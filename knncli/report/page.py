@@ -61,14 +61,8 @@ class Page:
     def __init__(self) -> None:
         from rich.console import Console  # not needed for --json
 
-        class StrictConsole(Console):
-            def on_broken_pipe(self) -> None:
-                raise BrokenPipeError
-
         on_terminal = sys.stdout.isatty()
-        self._console = StrictConsole(
-            force_terminal=on_terminal, width=None if on_terminal else 100_000
-        )
+        self._console = Console(force_terminal=on_terminal, width=None if on_terminal else 100_000)
         self.width = self._console.width if on_terminal else WIDTH_OFF_TERMINAL
         self._is_unicode = self._console.encoding.startswith("utf")
 

@@ -129,7 +129,7 @@ def convert(schema: Schema, batch: Batch) -> Converted:
         codes[:, column], blank[:, column] = known[which], is_blank[which]
         for first in np.flatnonzero((known == UNSEEN) & ~is_blank)[:1]:
             examples[feature.name] = texts[first].as_py()
-    missing = np.hstack([np.isnan(numbers), blank]) if blank.size else np.isnan(numbers)
+    missing = np.hstack([np.isnan(numbers), blank]) if schema.categories else np.isnan(numbers)
     return Converted(batch, schema, Points(numbers, codes), missing, examples)
 
 

@@ -110,6 +110,10 @@ def build_dataset(table: Gathered, roles: Roles, task: str | None, warnings: lis
     for place, feature in enumerate(schema.categories):
         codes[:, place] = converted[feature.name]
     points = Points(_number_matrix(schema, table, converted, labelled.rows), codes)
+    if labelled.rows[-1] == total - 1 and _is_total(points.numbers):
+        raise KnnError(
+            f"{table.batches[-1].where(-1)}: this row holds the totals of the others. Remove it."
+        )
     id_texts = {name: Column(name, table.batches).texts() for name in ids}
     return Dataset(schema, points, labelled.targets, labelled.rows, id_texts, total)
 
@@ -154,6 +158,18 @@ def _number_matrix(
     for place, values in late.items():
         matrix[:, place] = values
     return matrix
+
+
+def _is_total(numbers: Array) -> bool:
+    """Whether the last row sums the others, as under a spreadsheet. It would wreck the scaling."""
+    rest, last = numbers[:-1], numbers[-1]
+    if (
+        len(rest) < 10
+        or not (np.abs(last) > 2 * np.fmax.reduce(np.abs(rest[:100], dtype=float))).any()
+    ):
+        return False
+    sums = np.array([np.nansum(column, dtype=float) for column in rest.T])
+    return bool(np.isclose(last, sums, rtol=1e-3, atol=0)[~np.isnan(last)].all())
 
 
 def _require_features(schema: Schema) -> None:

@@ -1,6 +1,7 @@
 """Decide what a training column is, from all of its cells."""
 
 import re
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -30,6 +31,7 @@ from knncli.table.text import as_text, is_plain, matching
 
 FEWEST_ROWS = 20  # in a shorter table, only a name can mark an identifier
 LONGEST_ID = 100  # characters
+_WITH_UNIT = r"^[+-]?[\d.,]+(?P<unit> ?[\pL°][\pL/²³]{0,9})$"
 _ID_NAME = re.compile(
     r"(id|uuid|guid)[ _.-].*|.*id|idx|index|key|row([ _.]?(names?|no|num|number))?|#",
     re.IGNORECASE,
@@ -85,7 +87,12 @@ class Column:
 
     @cached_property
     def number_share(self) -> float:
-        return self._share(looks_numeric(self.levels[0]))
+        values = self.levels[0]
+        if self.different > FEWEST_ROWS:  # many amounts of one unit, unlike '36 months' or '3rd'
+            units = pc.struct_field(pc.extract_regex(values, _WITH_UNIT), "unit").drop_null()
+            if len(pc.unique(units)) == 1:
+                values = pc.replace_substring(values, units[0].as_py(), "")
+        return self._share(looks_numeric(values))
 
     @cached_property
     def date_share(self) -> float:
@@ -134,7 +141,7 @@ class Column:
     def as_feature(self) -> tuple[Feature, Array]:
         """A column that is mostly numbers or dates must be wholly so."""
         values, codes = self.levels
-        advice = f" If the column is a category, use --categorical {quoted(self.name)}."
+        advice = f" If the column is a category, use --categorical {shlex.quote(self.name)}."
         if self.different == 1 and self._counts.sum() < len(codes):
             if self.number_share:
                 values = pc.if_else(self._counts > 0, values, MISSING)

@@ -61,7 +61,8 @@ class Request:
             )
         if repeated := [name for name, count in Counter(header).items() if count > 1]:
             raise KnnError(
-                f"{source} has more than one column named {listed(repeated)}. Rename one."
+                f"{source} has more than one column named "
+                f"{listed(repeated)}.{advice or ' Rename one.'}"
             )
         names = match_names(self.required + self.optional, header)
         kept = match_names(self.kept, header)
@@ -82,7 +83,7 @@ class Request:
 
 @dataclass(frozen=True)
 class Located:
-    """Where a request's columns are in one table. Each dict maps a name asked for to the table's."""
+    """Where a request's columns are. Each dict maps a name that was asked for to the table's."""
 
     header: tuple[str, ...]
     names: dict[str, str]

@@ -73,7 +73,9 @@ def _kth_smallest(minima: Array, k: int) -> Array:
     minima = np.minimum.reduce(
         minima[: len(minima) // merged * merged].reshape(merged, -1, *minima.shape[1:])
     )
-    values = minima.swapaxes(0, 1).astype(np.promote_types(minima.dtype, np.float32), order="C")
+    values: Array = minima.swapaxes(0, 1).astype(
+        np.promote_types(minima.dtype, np.float32), order="C"
+    )
     values = values.reshape(len(values), -1)
     values.sort()
     return values[:, k - 1]

@@ -7,6 +7,7 @@ to every row: under Manhattan by exactly the length of the move.
 """
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from knncli.core.arrays import Array, Floats, Ints, Points
 from knncli.core.metrics import norm
@@ -68,11 +69,11 @@ class ByteKernel(Kernel):
     def values(self, queries: Encoded, rows: Ints | slice, who: Ints) -> Array:
         terms = pairwise(np.subtract, self._columns, rows, queries.numbers, who)
         terms = np.abs(terms, out=terms).view(np.uint8)
-        total: Array
+        combine: np.ufunc = np.maximum
+        dtype: DTypeLike = np.uint8
         if self.power == 1:
             half = len(terms) // 2  # add in pairs first, since widening is the dear step
             terms[:half] += terms[len(terms) - half :]
-            total = np.add.reduce(terms[: len(terms) - half], dtype=self._sum_type)
-        else:
-            total = np.maximum.reduce(terms)
+            combine, dtype, terms = np.add, self._sum_type, terms[: len(terms) - half]
+        total: Array = combine.reduce(terms, dtype=dtype)
         return total
