@@ -79,7 +79,7 @@ def test_a_rare_class_is_not_flagged_wholesale_and_overlap_is_reported(audit):
     frame = pd.DataFrame(rng.normal(size=(2000, 3)), columns=["a", "b", "c"])
     is_rare = frame.index < 40
     report, found = audit(frame.assign(y=np.where(is_rare, "rare", "common")))
-    assert found.issues[is_rare].str.contains("label").mean() < 0.4
+    assert found.issues[is_rare].str.contains("label").mean() < 0.1
     assert "too much to judge their labels: 'rare'" in report["warnings"][0]
     assert "overlap too much" in audit(frame.assign(y=rng.integers(2, size=2000)))[0]["warnings"][0]
 

@@ -41,7 +41,7 @@ def blocks(page, language):
     "page", [page for page in PAGES if blocks(page, "sh")], ids=lambda page: page.name
 )
 def test_examples_run(page):
-    """Blocks marked `sh`, `cron` and `python` run; those marked `console` need the outside world."""
+    """Blocks marked `sh`, `cron` and `python` run; `console` ones need the outside world."""
     shown = shell("".join(blocks(page, "sh")))
     for report in blocks(page, "text"):
         assert report in shown
@@ -94,7 +94,7 @@ def test_an_installed_copy_runs_the_main_job(origin):
         )
         package = f"git+file://{Path('source').resolve()}"
 
-    # The dependencies are borrowed, to spare a download. An editable knncli does not come with them.
+    # Dependencies are borrowed, to spare a download. An editable knncli does not come along.
     venv.create("env")
     next(Path("env").glob("lib/*/site-packages")).joinpath("borrowed.pth").write_text(
         site.getsitepackages()[0]

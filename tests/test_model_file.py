@@ -23,11 +23,9 @@ def members():
 def test_a_model_of_every_released_format_opens_whole(cli, version):
     """Each is a tuned penguin model with rank scaling, a linear map, categories, gaps and ids."""
     model = FIXTURES / f"format-{version}.npz"
-    scored = cli("predict --proba --neighbors", model, SAMPLES / "penguins-test.csv").out
+    scored = cli("predict --proba --neighbors", model, FIXTURES / "penguins.csv").out
     expected = pd.read_csv(FIXTURES / f"format-{version}.csv")
-    pd.testing.assert_frame_equal(
-        pd.read_csv(io.StringIO(scored))[: len(expected)], expected, rtol=1e-9
-    )
+    pd.testing.assert_frame_equal(pd.read_csv(io.StringIO(scored)), expected, rtol=1e-9)
     report = cli("inspect --json", model).json
     assert (report["rows"], report["settings"]["learned"], len(report["features"])) == (
         258,

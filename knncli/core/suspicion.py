@@ -97,7 +97,8 @@ def _judge_labels(truth: Targets, found: Results) -> tuple[Floats, Mask]:
     # Judged against its own class, so that a rare or scattered class is not flagged wholesale.
     support, labels = found["support"], truth.values
     usual = np.bincount(labels, support)[labels] / np.bincount(labels)[labels]
-    return 1 - support, (support < SUSPECT_SHARE * usual) & (found["suggestion"] != labels)
+    bar = SUSPECT_SHARE * usual * np.minimum(2 * usual, 1)
+    return 1 - support, (support < bar) & (found["suggestion"] != labels)
 
 
 def _judge_quantities(truth: Targets, found: Results) -> tuple[Floats, Mask]:

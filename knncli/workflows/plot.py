@@ -15,7 +15,7 @@ from knncli.workflows.new_rows import read_new_rows
 from knncli.workflows.run import Run
 
 MOST_TRAINING_ROWS = 5000
-MOST_NEW_ROWS = 1000
+MOST_NEW_ROWS = 500
 
 
 @dataclass(frozen=True)
