@@ -1,12 +1,16 @@
 """Run every part of the benchmark, or those named: `python -m benchmarks search:letter files`."""
 
+import compileall
 import os
 import platform
 import sys
 from importlib import import_module
 
+from benchmarks.measure import ROOT
+
 PARTS = ("search", "files", "grid", "tune", "audit", "cluster")
 
+compileall.compile_dir(ROOT / "knncli", quiet=1)  # as installing it would
 print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")
 for argument in sys.argv[1:] or PARTS:
     part, _, only = argument.partition(":")

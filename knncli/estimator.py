@@ -139,6 +139,9 @@ def _numbers(given: ArrayLike, name: str, dimensions: int) -> Array:
     cells = numbers.ravel()
 
     def is_ordinary(span: slice) -> bool:
+        with np.errstate(all="ignore"):
+            if cells.dtype.kind != "f" or float(cells[span] @ cells[span]) <= limits.NUMBER_SIZE**2:
+                return True  # one quick pass settles nearly every case
         return (
             -limits.NUMBER_SIZE
             <= float(cells[span].min())

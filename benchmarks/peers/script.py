@@ -24,8 +24,7 @@ if command == "fit":
         scaler = make_column_transformer(
             (scaler, make_column_selector(dtype_include="number")),
             remainder=make_pipeline(OneHotEncoder(handle_unknown="ignore")),
-            transformer_weights={"remainder": 0.5**0.5},
-        )
+        ).set_params(transformer_weights={"remainder": 0.5**0.5})
     joblib.dump(
         make_pipeline(scaler, KNeighborsClassifier(n_jobs=-1)).fit(features, frame.y),
         "model.joblib",

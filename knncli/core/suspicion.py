@@ -13,6 +13,7 @@ from knncli.core.vote import Voter
 
 MOST_VOTERS = 80
 SUSPECT_SHARE = 0.15  # of the support that the class's rows usually get
+LEAST_SUPPORT = 0.1  # a class that usually gets less cannot be judged
 SUSPECT_RESIDUAL = 4.0  # local spreads
 OUTLYING = 4.0  # times the remoteness that 90% of distinct rows stay within
 _MOST_SHARES = 1 << 22  # held at once
@@ -97,7 +98,7 @@ def _judge_labels(truth: Targets, found: Results) -> tuple[Floats, Mask]:
     # Judged against its own class, so that a rare or scattered class is not flagged wholesale.
     support, labels = found["support"], truth.values
     usual = np.bincount(labels, support)[labels] / np.bincount(labels)[labels]
-    bar = SUSPECT_SHARE * usual * np.minimum(2 * usual, 1)
+    bar = SUSPECT_SHARE * (usual - LEAST_SUPPORT)
     return 1 - support, (support < bar) & (found["suggestion"] != labels)
 
 

@@ -174,7 +174,9 @@ class _Ballot:
 
     def winners(self, votes: Floats) -> Ints:
         leading = votes >= votes.max(axis=0) * (1 - TIE)
-        slot = leading.argmax(axis=0)
+        # Where one class leads, this is its slot. It is quicker than argmax down the short axis.
+        numbers = np.arange(len(votes), dtype=np.int16)[:, None]
+        slot = (leading * numbers).sum(axis=0, dtype=np.int16).astype(np.intp)
         if len(tied := np.flatnonzero(leading.sum(axis=0, dtype=np.int16) > 1)):
             leading, nearest = leading[:, tied], self._nearest[:, tied]
             leading &= nearest * (1 - TIE) <= np.where(leading, nearest, np.inf).min(axis=0)

@@ -56,6 +56,8 @@ class Neighbours:
         kth = distance[entry]
         start = _extend(entry, self.starts, lambda at, who: distance[at] >= kth[who] * (1 - TIE))
         last = _extend(entry, self.stops - 1, lambda at, who: distance[at] * (1 - TIE) <= kth[who])
+        if not self.copies.any:
+            return start, last + 1, (k - (start - self.starts)) / (last + 1 - start)
         before = self._rows_before
         places_left = k - (before[start] - before[self.starts])
         return start, last + 1, places_left / (before[last + 1] - before[start])
@@ -109,19 +111,39 @@ def _extend(entry: Ints, end: Ints, is_tied: Callable[[Ints, Ints], Mask]) -> In
     return reached
 
 
+def _by_query_and_distance(size: int, query: Ints, distance: Floats) -> tuple[Ints, Ints]:
+    """The sorted queries, and the order that sorts the pairs."""
+    # One integer of query, leading distance bits and position sorts far faster than argsort.
+    query_bits, position_bits = size.bit_length(), len(query).bit_length()
+    keys = (distance.view(np.int64) >> (query_bits + position_bits)) << position_bits
+    keys |= query << (63 - query_bits)
+    keys |= np.arange(len(keys))
+    keys.sort()
+    order = keys & ((1 << position_bits) - 1)
+    alike = np.flatnonzero((keys[1:] ^ keys[:-1]) >> position_bits == 0)
+    if (distance[order[alike]] > distance[order[alike + 1]]).any():  # the dropped bits mattered
+        is_doubtful = np.zeros(len(keys), bool)
+        is_doubtful[alike] = is_doubtful[alike + 1] = True
+        doubtful = order[is_doubtful]
+        doubtful = doubtful[np.argsort(distance[doubtful])]
+        order[is_doubtful] = doubtful[group_order(query[doubtful], size)]
+    return keys >> (63 - query_bits), order
+
+
 def decide(
     size: int, query: Ints, row: Ints, distance: Floats, copies: Copies, left_out: Ints | None
 ) -> Neighbours:
     """Order measured pairs so that no later sum depends on the order of the training rows."""
-    order = np.argsort(distance)
-    order = order[group_order(query[order], size)]
-    query, row, distance = query[order], row[order], distance[order]
+    query, order = _by_query_and_distance(size, query, distance)
+    row, distance = row.take(order), distance.take(order)
     begins_run = run_starts(distance) | run_starts(query)
     if not begins_run.all():
-        bits = copies.fingerprint[row].view(np.int64)
-        row = row[np.argsort((np.cumsum(begins_run) << 32) | ((bits ^ (bits >> 32)) & 0xFFFFFFFF))]
+        tied = np.flatnonzero(~(begins_run & np.append(begins_run[1:], True)))
+        bits = copies.fingerprint[row[tied]].view(np.int64)
+        keys = (np.cumsum(begins_run[tied]) << 32) | ((bits ^ (bits >> 32)) & 0xFFFFFFFF)
+        row[tied] = row[tied[np.argsort(keys)]]
 
-    count = copies.count[row]
+    count = copies.count[row] if copies.any else np.ones(len(row), np.intp)
     if left_out is not None:
         count = count - (row == copies.first[left_out][query])
         others = np.flatnonzero(count)

@@ -19,7 +19,9 @@ class Flat(Shortlist):
     def __init__(self, kernel: Kernel, k: int) -> None:
         self._kernel = kernel
         # Large groups mean fewer minima to sift, small ones fewer rows to open again.
-        self._group = 2 ** int(np.clip(np.log2(kernel.size / (k * (kernel.width + 16))) / 2, 1, 5))
+        self._group = 2 ** int(
+            np.clip(np.log2(kernel.size / (k * (0.6 * kernel.width + 4))) / 2, 1, 5)
+        )
         self._tile_queries = max(kernel.tile_size // min(kernel.flat_rows, kernel.size), 1)
         wanted = int(np.clip(MOST_MINIMA // 2 * self._group // kernel.size, 256, 4096))
         self.block_size = min(-(-wanted // self._tile_queries) * self._tile_queries, 4096)
@@ -49,10 +51,14 @@ class Flat(Shortlist):
         strides = np.repeat(strides, strides)
 
         parts = list(spans(count, -(-count // -(-count // self._tile_queries))))
-        minima = [
-            np.concatenate([kernel.minima(pool.queries, tile, part, group) for tile in tiles])
-            for part in parts
-        ]
+        minima = [kernel.new_minima(len(first_rows), part.stop - part.start) for part in parts]
+        for part, values in zip(parts, minima, strict=True):
+            for tile in tiles:
+                first, last = (
+                    (row - tiles[0].start) // (group * kernel.lanes)
+                    for row in (tile.start, tile.stop)
+                )
+                kernel.minima(pool.queries, tile, part, values[first:last])
         if pool.may_shrink and len(first_rows) >= k:
             pool.shrink(np.concatenate([_kth_smallest(values, k) for values in minima]))
 
@@ -77,7 +83,7 @@ def _kth_smallest(minima: Array, k: int) -> Array:
         np.promote_types(minima.dtype, np.float32), order="C"
     )
     values = values.reshape(len(values), -1)
-    values.sort()
+    values.partition(k - 1)
     return values[:, k - 1]
 
 

@@ -116,7 +116,7 @@ class Index:
         distance = self.distance.of_pairs(self.points, row, queries, query)
         neighbours = decide(len(queries), query, row, distance, self.copies, own)
         reach = neighbours.kth_distance(k)
-        wasted = np.count_nonzero(distance * (1 - TIE) > reach[query]) / len(queries) - groups
+        wasted = np.count_nonzero(distance * (1 - TIE) > reach[query]) / len(queries) - 2 * groups
 
         radius = self._frame.radius(reach)
         if (short := radius > covered).any():

@@ -23,7 +23,7 @@ from knncli.core.search.tree import Tree
 MOST_SCANNED = 4  # queries; more repay converting the rows for a kernel
 FEWEST_INDEXED = 1000  # queries, and rows; fewer cannot repay a tree or a projection
 FEWEST_PROJECTED = 128  # columns
-MOST_PACKED = 80  # columns; with more, rounding blurs too many rows together
+MOST_PACKED = 96  # columns
 MOST_SPLIT = 64  # columns that a tree may split
 TREE_CONTRAST = 0.2  # see `contrast`: a tree is tried below this
 ROUNDING_CONTRAST = 0.1  # and whole numbers, which blur near rows, above this
@@ -86,7 +86,8 @@ def shortlists(
 
 
 def _rounded(frame: Frame, rows: Rows, k: int) -> Iterator[Shortlist]:
-    if frame.power == 2 and rows.width <= MOST_PACKED:
+    # Packing speeds the sweep but blurs more rows together, so it pays only on long tables.
+    if frame.power == 2 and rows.width <= MOST_PACKED and rows.size >= 120 * k * (rows.width + 16):
         yield Flat(PackedKernel(frame, rows), k)
     elif frame.power in (1, math.inf):
         yield Flat(ByteKernel(frame, rows), k)

@@ -81,7 +81,9 @@ class Pool:
         if not self._found_count:
             return np.empty(0, np.intp), np.empty(0, np.intp)
         query, row, value = (np.concatenate(part) for part in zip(*self._found, strict=True))
-        if self.may_shrink:
+        # A few spare candidates cost less to measure exactly than to sift.
+        is_lean = len(query) * (self._kernel.width + 4) < 13 * self._k * len(self.radius)
+        if self.may_shrink and not is_lean:
             self.shrink(kth_smallest(query, value, self._k, len(self.radius)))
             kept = np.flatnonzero(value <= self.limit[query])
             query, row, value = query[kept], row[kept], value[kept]

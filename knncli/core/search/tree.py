@@ -22,7 +22,7 @@ TILE_WIDTHS = np.array([2, 8, 16, 32, 48, 64, 96, 128])
 
 
 class Tree(Shortlist):
-    block_size = 8192
+    block_size = 24_576
 
     def __init__(self, frame: Frame, rows: Rows, splits: Splits, make_kernel: KernelMaker) -> None:
         self._frame = frame

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from knncli.core.arrays import CHUNK, Array, Floats, Ints, Points, row_spans
 from knncli.core.search.frame import Frame
@@ -36,6 +37,8 @@ class Encoded(NamedTuple):
     codes: Array  # (category columns, queries)
     slack: Floats  # (queries,): how far rounding can move this query's values
     moved: Floats | float = 0.0  # how far it was moved to fit the kernel's range
+    offset: Floats | float = 0.0  # its value at distance 0
+    unpacked: Array | None = None
 
 
 class Kernel:
@@ -47,6 +50,7 @@ class Kernel:
     tile_size: int  # cells per call
     flat_rows: int  # rows per tile when every query meets every row
     cost: float  # nanoseconds per cell, roughly; only ratios matter
+    value_type: DTypeLike
     lanes = 1  # rows that share one stored number
 
     def __init__(self, frame: Frame, rows: Rows) -> None:
@@ -74,11 +78,14 @@ class Kernel:
         """(tiles, queries, rows), from (tiles, rows) or one slice of rows, and (tiles, queries)."""
         raise NotImplementedError
 
-    def minima(self, queries: Encoded, rows: slice, who: slice, group: int) -> Array:
-        """(groups, queries, lanes): cut `rows` into `group` runs, and take minima across runs."""
+    def new_minima(self, groups: int, queries: int) -> Array:
+        """Room for (groups / lanes, queries, stored lanes) values."""
+        return np.empty((groups, queries, 1), self.value_type)
+
+    def minima(self, queries: Encoded, rows: slice, who: slice, out: Array) -> None:
+        """Cut `rows` into runs as long as `out`, and take minima across the runs."""
         values = self.values(queries, rows, np.arange(who.start, who.stop)[None])[0]
-        minima: Array = np.minimum.reduce(values.reshape(len(values), group, -1), axis=1)
-        return minima.T[..., None]
+        out[..., 0] = np.minimum.reduce(values.reshape(len(values), -1, len(out)), axis=1).T
 
     def hits(self, queries: Encoded, rows: Ints, who: Ints, limit: Floats) -> tuple[Ints, Array]:
         """The flat positions and values of the cells within their query's limit."""

@@ -7,7 +7,6 @@ to every row: under Manhattan by exactly the length of the move.
 """
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from knncli.core.arrays import Array, Floats, Ints, Points
 from knncli.core.metrics import norm
@@ -32,7 +31,8 @@ class ByteKernel(Kernel):
         self._low, self._high = corners.min(axis=0), corners.max(axis=0)
         self._step = max(float((self._high - self._low).max()) / STEPS, 1e-12)
         self._columns = np.empty((rows.width, rows.size), np.int8)
-        self._sum_type = np.uint16 if rows.width <= MOST_COLUMNS else np.uint32
+        sum_type = np.uint16 if rows.width <= MOST_COLUMNS else np.uint32
+        self.value_type = sum_type if self.power == 1 else np.uint8
         self.tile_size = max((1 << 22) // rows.width, self.flat_rows)
         self.cost = 0.2 + 0.11 * rows.width
 
@@ -70,10 +70,9 @@ class ByteKernel(Kernel):
         terms = pairwise(np.subtract, self._columns, rows, queries.numbers, who)
         terms = np.abs(terms, out=terms).view(np.uint8)
         combine: np.ufunc = np.maximum
-        dtype: DTypeLike = np.uint8
         if self.power == 1:
             half = len(terms) // 2  # add in pairs first, since widening is the dear step
             terms[:half] += terms[len(terms) - half :]
-            combine, dtype, terms = np.add, self._sum_type, terms[: len(terms) - half]
-        total: Array = combine.reduce(terms, dtype=dtype)
+            combine, terms = np.add, terms[: len(terms) - half]
+        total: Array = combine.reduce(terms, dtype=self.value_type)
         return total

@@ -22,6 +22,7 @@ class ColumnKernel(Kernel):
     def __init__(self, frame: Frame, rows: Rows, dtype: DTypeLike) -> None:
         super().__init__(frame, rows)
         self._columns = np.empty((rows.width, rows.size), dtype)
+        self.value_type = dtype
         self._group = min(max(rows.width, 1), 8)  # columns per call
         self.tile_size = (1 << 21) // self._group // self._columns.itemsize
         self.cost = 0.3 + 0.1 * self._columns.nbytes / rows.size + self._category_cost

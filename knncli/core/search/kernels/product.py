@@ -21,6 +21,7 @@ class ProductKernel(Kernel):
 
     def __init__(self, frame: Frame, rows: Rows, dtype: DTypeLike) -> None:
         super().__init__(frame, rows)
+        self.value_type = dtype
         precision = np.finfo(dtype)
         terms = rows.width + 2
         self._error = (2 * (terms + len(frame.mismatch)) + 16) * float(precision.eps) / 2
@@ -57,12 +58,12 @@ class ProductKernel(Kernel):
     def values(self, queries: Encoded, rows: Ints | slice, who: Ints) -> Array:
         return self._multiply(queries.numbers.take(who, axis=0), queries, rows, who)
 
-    def minima(self, queries: Encoded, rows: slice, who: slice, group: int) -> Array:
+    def minima(self, queries: Encoded, rows: slice, who: slice, out: Array) -> None:
         if len(self._mismatch):
-            return super().minima(queries, rows, who, group)
-        values = self._rows[rows] @ queries.numbers[who].T  # rows lead: one contiguous reduction
-        minima: Array = np.minimum.reduce(values.reshape(group, -1, values.shape[1], 1))
-        return minima
+            super().minima(queries, rows, who, out)
+        else:  # rows lead, which makes the reduction contiguous
+            values = self._rows[rows] @ queries.numbers[who].T
+            np.minimum.reduce(values.reshape(-1, *out.shape), out=out)
 
     def hits(self, queries: Encoded, rows: Ints, who: Ints, limit: Floats) -> tuple[Ints, Array]:
         # Folding the limit into the product leaves a comparison with a scalar, twice as fast.
