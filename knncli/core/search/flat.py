@@ -13,6 +13,7 @@ from knncli.core.search.kernels.base import Kernel
 from knncli.core.search.shortlist import Pairs, Pool, Shortlist
 
 MOST_MINIMA = 1 << 22  # held at once, per thread
+MOST_QUERIES = 16_384  # per block
 
 
 class Flat(Shortlist):
@@ -23,8 +24,8 @@ class Flat(Shortlist):
             np.clip(np.log2(kernel.size / (k * (0.6 * kernel.width + 4))) / 2, 1, 5)
         )
         self._tile_queries = max(kernel.tile_size // min(kernel.flat_rows, kernel.size), 1)
-        wanted = int(np.clip(MOST_MINIMA // 2 * self._group // kernel.size, 256, 4096))
-        self.block_size = min(-(-wanted // self._tile_queries) * self._tile_queries, 4096)
+        wanted = int(np.clip(MOST_MINIMA // 2 * self._group // kernel.size, 256, MOST_QUERIES))
+        self.block_size = min(-(-wanted // self._tile_queries) * self._tile_queries, MOST_QUERIES)
         self.cost = kernel.cost * kernel.size
 
     def pairs(self, queries: Points, k: int, radius: Floats | None) -> Pairs:
@@ -50,32 +51,25 @@ class Flat(Shortlist):
         )
         strides = np.repeat(strides, strides)
 
-        parts = list(spans(count, -(-count // -(-count // self._tile_queries))))
-        minima = [kernel.new_minima(len(first_rows), part.stop - part.start) for part in parts]
-        for part, values in zip(parts, minima, strict=True):
+        minima, whole = kernel.new_minima(len(first_rows), count), group * kernel.lanes
+        for part in spans(count, -(-count // -(-count // self._tile_queries))):
             for tile in tiles:
-                first, last = (
-                    (row - tiles[0].start) // (group * kernel.lanes)
-                    for row in (tile.start, tile.stop)
+                lines = slice(
+                    (tile.start - tiles[0].start) // whole, (tile.stop - tiles[0].start) // whole
                 )
-                kernel.minima(pool.queries, tile, part, values[first:last])
+                kernel.minima(pool.queries, tile, part, minima[lines, part])
         if pool.may_shrink and len(first_rows) >= k:
-            pool.shrink(np.concatenate([_kth_smallest(values, k) for values in minima]))
+            pool.shrink(_kth_smallest(minima, k))
 
-        for part, values in zip(parts, minima, strict=True):
-            query, opened = _groups_within(
-                values, kernel.comparable(pool.limit[part], values), kernel.lanes
-            )
-            for span in spans(len(opened), (1 << 18) // (group * kernel.width)):
-                rows = first_rows[opened[span], None] + strides[opened[span], None] * np.arange(
-                    group
-                )
-                pool.admit(rows, query[span, None] + part.start)
+        query, opened = _groups_within(minima, kernel.comparable(pool.limit, minima), kernel.lanes)
+        for span in spans(len(opened), (1 << 20) // (group * (kernel.width + 4))):
+            rows = first_rows[opened[span], None] + strides[opened[span], None] * np.arange(group)
+            pool.admit(rows, query[span, None])
 
 
 def _kth_smallest(minima: Array, k: int) -> Array:
     """An upper bound per query, from (groups, queries, lanes) minima merged into larger groups."""
-    merged = max(len(minima) * minima.shape[2] // (12 * k + 4), 1)
+    merged = max(len(minima) * minima.shape[2] // (8 * k + 4), 1)
     minima = np.minimum.reduce(
         minima[: len(minima) // merged * merged].reshape(merged, -1, *minima.shape[1:])
     )
@@ -91,7 +85,10 @@ def _groups_within(minima: Array, limit: Array, lanes: int) -> tuple[Ints, Ints]
     """The (query, group) pairs whose minimum is within the query's limit."""
     _, queries, stored_lanes = minima.shape
     cell = np.flatnonzero(minima.reshape(len(minima), -1) <= limit.repeat(stored_lanes))
-    pair, lane = np.divmod(cell, stored_lanes)
-    line, query = np.divmod(pair, queries)
+    pair = cell // stored_lanes  # divmod is several times slower
+    line = pair // queries
+    query, lane = pair - line * queries, cell - pair * stored_lanes
+    if stored_lanes == 1:
+        return query, line
     real = lane < lanes
     return query[real], (line * lanes + lane)[real]

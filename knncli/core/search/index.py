@@ -69,22 +69,24 @@ class Index:
         scanning = self._queries_so_far <= plan.MOST_SCANNED and left_out is None
         results: Results = {}
 
-        def run(block: Ints) -> None:
+        def attempt(block: Ints) -> Results:
+            if scanning:
+                return reduce(scan(self.points, self.distance, queries[block], k))
             own = None if left_out is None else left_out[block]
-            try:
-                if scanning:
-                    reduced = reduce(scan(self.points, self.distance, queries[block], k))
-                else:
-                    reduced = reduce(self._neighbours(queries[block], k, own))
-            except Crowded:
-                reduced = None
-            if reduced is None:  # retried here, where the failed attempt's arrays are freed
-                for half in np.array_split(block, 2):
-                    run(half)
-                return
-            for name, values in reduced.items():
-                whole = np.empty((len(queries), *values.shape[1:]), values.dtype)
-                results.setdefault(name, whole)[block] = values
+            return reduce(self._neighbours(queries[block], k, own))
+
+        def run(whole_block: Ints) -> None:
+            waiting = [whole_block]
+            while waiting:
+                block = waiting.pop()
+                try:
+                    reduced = attempt(block)
+                except Crowded:
+                    waiting += np.array_split(block, 2)
+                    continue
+                for name, values in reduced.items():
+                    whole = np.empty((len(queries), *values.shape[1:]), values.dtype)
+                    results.setdefault(name, whole)[block] = values
 
         with single_threaded_blas():
             parallel_map(run, [np.arange(len(queries))] if scanning else self._blocks(queries, k))
