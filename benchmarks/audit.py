@@ -4,39 +4,28 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import average_precision_score
 
-from benchmarks.measure import WORK, each_case, heading, knncli, measure, peer, row, times
+from benchmarks.measure import WORK, each_table, heading, knncli, measure, peer, row, times
 from benchmarks.tables import range_scaled, table
 
 MOST_ROWS = 10_000
-# The score's own constants were chosen on the first list only.
 DEVELOPED_ON = "letter pendigits covertype adult connect-4 shuttle breast-cancer wine-quality"
 KEPT_OUT = "optdigits bank titanic heart seeds"
 
 
 def main(only):
     heading("Table", "Average precision", "cleanlab's", "Time", "Speed against cleanlab")
-    results = {}
-
-    def compare(name, _):
-        results[name] = compare_on(name)
-
-    groups = {"the tables above": DEVELOPED_ON.split(), "the tables kept out": KEPT_OUT.split()}
-    for title, names in groups.items():
-        each_case(dict.fromkeys(names), only, compare)
-        summarise(title, [results[name] for name in names if name in results])
-    summarise("all", list(results.values()))
+    each_table(DEVELOPED_ON, KEPT_OUT, only, compare_on, summarise)
 
 
 def summarise(title, results):
-    if results:
-        ours, theirs, seconds, their_seconds = np.mean(results, axis=0)
-        row(
-            f"**Mean, {title}**",
-            f"**{ours:.3f}**",
-            f"**{theirs:.3f}**",
-            f"{seconds:.2f} s",
-            times(their_seconds / seconds),
-        )
+    ours, theirs, seconds, their_seconds = np.mean(results, axis=0)
+    row(
+        f"**Mean, {title}**",
+        f"**{ours:.3f}**",
+        f"**{theirs:.3f}**",
+        f"{seconds:.2f} s",
+        times(their_seconds / seconds),
+    )
 
 
 def compare_on(name):

@@ -78,3 +78,15 @@ def each_case(cases, only, run):
                 run(name, case)
             except FileNotFoundError as error:
                 row(name, f"skipped: no {Path(error.filename).name}")
+
+
+def each_table(developed_on, kept_out, only, run, summarise):
+    """Summarise the tables that constants were chosen on apart from those that they were not."""
+    every = []
+    for title, names in (("developed on", developed_on), ("kept out", kept_out)):
+        first = len(every)
+        each_case(dict.fromkeys(names.split()), only, lambda name, _: every.append(run(name)))
+        if every[first:]:
+            summarise(title, every[first:])
+    if every:
+        summarise("all", every)

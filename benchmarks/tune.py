@@ -5,12 +5,11 @@ import warnings
 
 import numpy as np
 
-from benchmarks.measure import WORK, each_case, heading, knncli, measure, row
+from benchmarks.measure import WORK, each_table, heading, knncli, measure, row
 from benchmarks.peers.rivals import rivals
 from benchmarks.tables import REGRESSION, generated, table
 
 MOST_ROWS = 9000
-# The tuner's own constants were chosen on the first list only.
 DEVELOPED_ON = (
     "letter pendigits covertype adult connect-4 california-housing breast-cancer "
     "wine-quality heart wine diabetes"
@@ -21,16 +20,7 @@ KEPT_OUT = "optdigits shuttle skin kddcup99 diamonds seoul-bikes bank titanic lo
 def main(only):
     warnings.simplefilter("ignore")  # scikit-learn's, about rare classes
     heading("Table", "Test error", "÷ grid kNN", "÷ default kNN", "÷ boosting", "Time")
-    ratios = {}
-
-    def compare(name, _):
-        ratios[name] = compare_on(name)
-
-    groups = {"the tables above": DEVELOPED_ON.split(), "the tables kept out": KEPT_OUT.split()}
-    for title, names in groups.items():
-        each_case(dict.fromkeys(names), only, compare)
-        summarise(title, [ratios[name] for name in names if name in ratios])
-    summarise("all", list(ratios.values()))
+    each_table(DEVELOPED_ON, KEPT_OUT, only, compare_on, summarise)
 
     generated(20_000, 20).to_csv(WORK / "train.csv", index=False)
     seconds = measure(knncli("fit", "train.csv", "-t", "y", "--tune"), repeats=1).seconds
@@ -38,13 +28,12 @@ def main(only):
 
 
 def summarise(title, ratios):
-    if ratios:
-        row(
-            f"**Geometric mean, {title}**",
-            "",
-            *(f"**{mean:.2f}**" for mean in np.exp(np.log(ratios).mean(axis=0))),
-            "",
-        )
+    row(
+        f"**Geometric mean, {title}**",
+        "",
+        *(f"**{mean:.2f}**" for mean in np.exp(np.log(ratios).mean(axis=0))),
+        "",
+    )
 
 
 def compare_on(name):

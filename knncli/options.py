@@ -1,16 +1,11 @@
 """Options, each declared once: its name, default, check and help serve flags, YAML and Python."""
 
-import csv
-import io
-import math
-from collections.abc import Callable, Collection
 from dataclasses import MISSING, dataclass, field
 from typing import Any
 
-from knncli.errors import UsageError, did_you_mean, listed, quoted
-
-Parser = Callable[[str], Any]  # raises ValueError with the rule that the text breaks
-BLANKS = " "  # as a separator: any run of spaces and tabs
+from knncli import parsers
+from knncli.errors import UsageError
+from knncli.parsers import LEAVE_ONE_OUT, Parser, column_names, number, one_of, whole_number
 
 
 @dataclass(frozen=True)
@@ -39,97 +34,6 @@ def switch(help: str, short: str | None = None) -> Any:
     return option(help, default=False, short=short)
 
 
-def parsed(name: str, parse: Parser, value: object) -> Any:
-    try:
-        return parse(str(value))
-    except ValueError as error:
-        raise UsageError(f"{name} {error}") from None
-
-
-def whole_number(least: int) -> Parser:
-    def parse(text: str) -> int:
-        digits = text.strip()
-        if not (digits.isdecimal() and len(digits) < 19 and int(digits) >= least):
-            raise ValueError(f"must be a whole number from {least} up, not {quoted(text)}.")
-        return int(digits)
-
-    return parse
-
-
-def number(rule: str, allowed: Callable[[float], bool]) -> Parser:
-    def parse(text: str) -> float:
-        try:
-            value = float(text)
-        except ValueError:
-            value = math.nan
-        if not (math.isfinite(value) and allowed(value)):
-            raise ValueError(f"must be {rule}, not {quoted(text)}.")
-        return value
-
-    return parse
-
-
-def one_of(choices: Collection[str]) -> Parser:
-    def parse(text: str) -> str:
-        if (choice := text.strip().lower()) not in choices:
-            hint = did_you_mean(text, choices)
-            raise ValueError(f"must be one of {listed(choices)}, not {quoted(text)}.{hint}")
-        return choice
-
-    return parse
-
-
-def column_names(text: str) -> tuple[str, ...]:
-    """Names separated by commas. As in CSV, a name that holds a comma goes in double quotes."""
-    try:
-        rows = list(csv.reader(io.StringIO(text, newline=None), skipinitialspace=True))
-    except csv.Error:
-        rows = []
-    if not (names := tuple(name.strip() for row in rows for name in row if name.strip())):
-        raise ValueError(f"must name a column, not {quoted(text)}.")
-    return names
-
-
-def _separator(text: str) -> str:
-    named = {"comma": ",", "semicolon": ";", "pipe": "|", "tab": "\t", "\\t": "\t"}
-    named |= dict.fromkeys(("space", "blank", "blanks", "whitespace", "\\s+"), BLANKS)
-    character = named.get(text.lower(), text)
-    if len(character) != 1 or not character.isascii() or character in '"\r\n\0':
-        hint = did_you_mean(text, named)
-        raise ValueError(
-            f"must be one ASCII character, 'tab' or 'space', not {quoted(text)}.{hint}"
-        )
-    return character
-
-
-def _thousands(text: str) -> str:
-    mark = one_of((",", ".", "'", "_", "space"))("space" if text.isspace() else text)
-    return " " if mark == "space" else str(mark)
-
-
-def _encoding(text: str) -> str:
-    try:
-        "a".encode(text)
-    except (LookupError, ValueError):
-        hint = did_you_mean(text, ("utf-8", "utf-16", "latin-1", "cp1252"))
-        raise ValueError(f"must name a text encoding, not {quoted(text)}.{hint}") from None
-    return text
-
-
-def _date_format(text: str) -> str:
-    if "%" not in text:
-        raise ValueError(f"must be a pattern such as %d/%m/%Y, not {quoted(text)}.")
-    return text
-
-
-def _markers(text: str) -> tuple[str, ...]:
-    # A number with a decimal comma, such as -200,0, must not make 0 a marker.
-    whole, _, fraction = text.partition(",")
-    if whole.lstrip("+-").isdecimal() and fraction and not fraction.strip("0"):
-        return (whole,)
-    return tuple(marker.strip() for marker in text.split(","))
-
-
 @dataclass(frozen=True)
 class Reading:
     """How a text table is spelled."""
@@ -139,19 +43,19 @@ class Reading:
     sep: str | None = option(
         "The field separator, or 'tab' or 'space'. Default: found from the header.",
         "CHAR",
-        _separator,
+        parsers.separator,
         default=None,
     )
     decimal: str | None = option("The decimal mark.", ".|,", one_of((".", ",")), default=None)
     thousands: str | None = option(
-        "The thousands mark, or 'space'.", "CHAR", _thousands, default=None
+        "The thousands mark, or 'space'.", "CHAR", parsers.thousands_mark, default=None
     )
-    encoding: str = option("The text encoding.", "NAME", _encoding, default="utf-8")
+    encoding: str = option("The text encoding.", "NAME", parsers.encoding_name, default="utf-8")
     na: tuple[str, ...] = option(
-        "More markers of a missing value.", "TEXT,...", _markers, default=()
+        "More markers of a missing value.", "TEXT,...", parsers.markers, default=()
     )
     date_format: str | None = option(
-        "How dates are spelled, such as %d/%m/%Y.", "FORMAT", _date_format, default=None
+        "How dates are spelled, such as %d/%m/%Y.", "FORMAT", parsers.date_pattern, default=None
     )
     no_header: bool = switch("There is no header; the columns are c1, c2, ...")
     skip_rows: int = option(
@@ -188,13 +92,6 @@ class Columns:
     )
 
 
-def _limit(text: str) -> tuple[tuple[str, float]]:
-    name, _, value = text.rpartition("=")
-    if not name.strip():
-        raise ValueError(f"must look like NAME=VALUE, not {quoted(text)}.")
-    return ((name.strip(), number("given a finite limit", math.isfinite)(value)),)
-
-
 @dataclass(frozen=True)
 class Gates:
     """Limits on figures, which decide the exit code."""
@@ -202,23 +99,17 @@ class Gates:
     heading = "Gates"
 
     min: tuple[tuple[str, float], ...] = option(
-        "Exit with 3 if a figure is below this. Repeatable.", "NAME=VALUE", _limit, default=()
+        "Exit with 3 if a figure is below this. Repeatable.",
+        "NAME=VALUE",
+        parsers.gate_limit,
+        default=(),
     )
     max: tuple[tuple[str, float], ...] = option(
-        "Exit with 3 if a figure is above this. Repeatable.", "NAME=VALUE", _limit, default=()
+        "Exit with 3 if a figure is above this. Repeatable.",
+        "NAME=VALUE",
+        parsers.gate_limit,
+        default=(),
     )
-
-
-LEAVE_ONE_OUT = "loo"
-
-
-def _folds(text: str) -> int | str:
-    try:
-        return LEAVE_ONE_OUT if text.lower() == LEAVE_ONE_OUT else int(whole_number(2)(text))
-    except ValueError:
-        raise ValueError(
-            f"must be 'loo' or a whole number from 2 up, not {quoted(text)}."
-        ) from None
 
 
 def seed_option() -> Any:
@@ -234,7 +125,7 @@ class Folding:
     folds: int | str | None = option(
         "The number of folds, or 'loo' for leave-one-out. Default: 5.",
         "N|loo",
-        _folds,
+        parsers.fold_count,
         default=None,
     )
     holdout: float | None = option(

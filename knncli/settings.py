@@ -7,7 +7,8 @@ from typing import Any
 
 from knncli import limits
 from knncli.errors import UsageError, quoted
-from knncli.options import TASKS, Parser, number, one_of, option, parsed, whole_number
+from knncli.options import TASKS, option
+from knncli.parsers import Parser, number, one_of, parsed, whole_number
 
 # Each metric is a p-norm of the column differences; None means the user's p.
 METRICS: dict[str, float | None] = {

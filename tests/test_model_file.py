@@ -27,7 +27,7 @@ def test_a_model_of_every_released_format_opens_whole(cli, version):
     expected = pd.read_csv(FIXTURES / f"format-{version}.csv")
     pd.testing.assert_frame_equal(pd.read_csv(io.StringIO(scored)), expected, rtol=1e-9)
     report = cli("inspect --json", model).json
-    assert (report["rows"], report["settings"]["learned"], len(report["features"])) == (
+    assert (report["rows"], report["learned"], len(report["features"])) == (
         258,
         "linear map",
         6,

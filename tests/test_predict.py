@@ -122,6 +122,11 @@ def test_markers_given_at_fit_apply_later(predictions):
     assert predictions(train, "x;z / -200,0;0", "-k 2 --na -200").proba_gap[0] == "0.5"
 
 
+def test_marking_infinity_as_missing_hides_no_unreadable_cell(cli):
+    cli("fit -t y -k 1 --na inf", write("t.csv", "x,y / 1,a / inf,b / 3,c"))
+    assert "'two'" in cli("predict model.npz", write("n.csv", "x / two"), code=1).err
+
+
 def test_neighbours_are_named_by_their_row_in_the_training_file(predictions):
     assert predictions("x,y / 1, / 2,a / 3,b", "x / 3", predict="--neighbors").neighbor_1[0] == "3"
 

@@ -221,7 +221,7 @@ def test_cv_saves_the_selected_setting_unless_a_gate_fails(cli):
     assert report["metrics"]["macro_f1"] == max(
         one["metrics"]["macro_f1"] for one in report["results"]
     )
-    assert cli("inspect best.npz --json").json["settings"]["k"] == report["best"]["settings"]["k"]
+    assert cli("inspect best.npz --json").json["settings"] == report["best"]["settings"]
 
 
 @pytest.mark.parametrize("task", ["classification", "regression"])

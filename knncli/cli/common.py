@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from knncli.options import Reading, option, switch, whole_number
+from knncli.options import Reading, option, switch
+from knncli.parsers import whole_number
 from knncli.report.messages import progress_bar, say
 
 if TYPE_CHECKING:

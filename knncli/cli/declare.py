@@ -8,7 +8,8 @@ from typing import Annotated, Any
 import typer
 
 from knncli.errors import UsageError, did_you_mean, quoted
-from knncli.options import Option, column_names, one_of, parsed
+from knncli.options import Option
+from knncli.parsers import column_names, one_of, parsed
 
 ModelPath = Annotated[str, typer.Argument(metavar="MODEL", help="A model that fit saved.")]
 _DATA_HELP = "CSV, TSV or Parquet files, a folder of Parquet parts, or - for standard input."

@@ -2,7 +2,8 @@ from dataclasses import dataclass
 
 from knncli.cli.common import Reporting
 from knncli.cli.declare import Data, ModelPath
-from knncli.options import Reading, option, whole_number
+from knncli.options import Reading, option
+from knncli.parsers import whole_number
 
 
 @dataclass(frozen=True)

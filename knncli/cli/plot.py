@@ -2,7 +2,8 @@ from dataclasses import dataclass
 
 from knncli.cli.common import Common
 from knncli.cli.declare import ModelPath, OptionalData
-from knncli.options import Reading, column_names, option
+from knncli.options import Reading, option
+from knncli.parsers import column_names
 from knncli.report.messages import on_terminal, say
 
 

@@ -21,7 +21,8 @@ from knncli.errors import KnnError, counted
 from knncli.files.layout import SAMPLE_ROWS, Layout, find_layout
 from knncli.files.lines import Lines
 from knncli.files.records import filled_width, fitted, has_padded_quotes, is_well_quoted, records
-from knncli.options import BLANKS, Reading
+from knncli.options import Reading
+from knncli.parsers import BLANKS
 from knncli.table.batch import Batch, Spelling, frame_of
 from knncli.table.names import Located, Request
 from knncli.table.numbers import MARKERS

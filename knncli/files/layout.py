@@ -8,7 +8,8 @@ from itertools import islice
 from knncli import limits
 from knncli.errors import KnnError
 from knncli.files.records import Record, filled_width, fitted, records
-from knncli.options import BLANKS, Reading
+from knncli.options import Reading
+from knncli.parsers import BLANKS
 from knncli.table.names import folded, header_names
 
 SAMPLE_ROWS = 30

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from knncli import limits
-from knncli.options import BLANKS
+from knncli.parsers import BLANKS
 
 csv.field_size_limit(4 * limits.LINE_LENGTH)
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from knncli.core.scores import ClassScores
 from knncli.errors import counted, quoted
-from knncli.options import LEAVE_ONE_OUT
+from knncli.parsers import LEAVE_ONE_OUT
 from knncli.report.model import settings_json, settings_text
 from knncli.report.page import Cell, Json, Page, figure
 from knncli.report.scores import show_classes, show_metrics

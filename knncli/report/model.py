@@ -48,7 +48,8 @@ def model_json(model: Model, tuned: Tuned | None = None) -> Json:
         "task": model.settings.task,
         "rows": len(model.data),
         "target": schema.target,
-        "settings": settings_json(model.settings) | {"learned": _learned(model)},
+        "settings": settings_json(model.settings),
+        "learned": _learned(model),
         "features": [
             {"name": one.name, "kind": one.kind}
             | ({"importance": shares[one.name]} if shares else {})

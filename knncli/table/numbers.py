@@ -16,6 +16,7 @@ from knncli.table.text import as_text, distinct, is_plain, is_text, matching
 
 MARKERS = ("", "NA", "N/A", "NaN", "null", "?")  # of a missing number, in any letter case
 
+_UNREADABLE = np.finfo(float).max  # not infinity yet, which --na may name
 _EXPONENT = r"([eE][+-]?\d+)?"
 _PLAIN = rf"[+-]?((\d+\.?\d*|\.\d+){_EXPONENT}|(?i:inf|infinity))"
 _WITH_POINT = rf"\s*[+-]?(\d+\.\d*|\.\d+){_EXPONENT}\s*"
@@ -92,7 +93,7 @@ def _parsed(cells: pa.Array, spelling: Spelling) -> Floats:
     if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
         return _floats(cells)
     if not is_plain(cells):
-        return np.full(len(cells), np.inf)
+        return np.full(len(cells), _UNREADABLE)
     if not is_text(cells):
         spelling = Spelling(spelling.reading, ".")  # a typed value has no spelling of its own
     elif spelling.decimal != ",":
@@ -111,7 +112,7 @@ def _parsed(cells: pa.Array, spelling: Spelling) -> Floats:
     if spelling.decimal == ",":
         texts = pc.replace_substring(pc.replace_substring(texts, ".", "point"), ",", ".")
     readable = matching(texts, _PLAIN) & ~missing
-    values = np.where(missing, np.nan, np.inf)
+    values = np.where(missing, np.nan, _UNREADABLE)
     values[readable] = _floats(texts.filter(readable))
     return values[which]
 

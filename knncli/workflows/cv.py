@@ -14,7 +14,8 @@ from knncli.core.validation import Trial, cross_validate
 from knncli.errors import KnnError, UsageError, counted, did_you_mean, listed, quoted
 from knncli.files.atomic import open_output
 from knncli.model import Model
-from knncli.options import LEAVE_ONE_OUT, Columns, Folding, Gates
+from knncli.options import Columns, Folding, Gates
+from knncli.parsers import LEAVE_ONE_OUT
 from knncli.settings import Grid, Settings
 from knncli.table.dataset import Dataset
 from knncli.table.kinds import Column
