@@ -1,6 +1,7 @@
 """`KNN`: the search and the vote, on arrays as they are given."""
 
 import math
+import warnings
 from typing import Self
 
 import numpy as np
@@ -35,6 +36,8 @@ class KNN:
         class_weight: str = Settings.class_weight,
     ) -> None:
         self.settings = Settings(k, metric, p, weights, "none", class_weight, task)
+        if self.settings.p != Settings.p and self.settings.metric != "minkowski":
+            warnings.warn('p has no effect without metric="minkowski".', stacklevel=2)
         self._predictor: Predictor | None = None
 
     def __repr__(self) -> str:
@@ -50,18 +53,13 @@ class KNN:
         if self.settings.task == "regression":
             targets = Targets(_quantities(y, len(numbers)))
         else:
-            try:
-                self.classes_, codes = np.unique(_labels(y, len(numbers)), return_inverse=True)
-            except TypeError:
-                raise KnnError("y mixes labels that cannot be ordered, or has gaps.") from None
-            if (self.classes_ != self.classes_).any() or len(self.classes_) > limits.CLASSES:
-                raise KnnError(
-                    f"y must hold at most {limits.CLASSES:,} classes, and no NaN. "
-                    'For a quantity, use task="regression".'
-                )
+            classes, codes = _classes(_labels(y, len(numbers)))
             # The vote wants classes in the order that breaks its last tie.
-            self._by_spelling = np.argsort(self.classes_.astype(str), kind="stable")
-            targets = Targets(np.argsort(self._by_spelling)[codes], len(self.classes_))
+            spellings = [label if isinstance(label, bytes) else str(label) for label in classes]
+            self._by_spelling = np.argsort(np.array(spellings, object), kind="stable")
+            self.classes_ = classes
+            targets = Targets(np.argsort(self._by_spelling)[codes], len(classes))
+        self._column_names = list(getattr(X, "columns", []))
         space = Space.as_given(numbers.shape[1])
         self._predictor = Predictor(Points.of_numbers(numbers), targets, space, self.settings)
         return self
@@ -83,8 +81,8 @@ class KNN:
     def kneighbors(self, X: ArrayLike) -> tuple[Floats, Ints]:
         """(rows, k) distances and training row indices, nearest first, then earliest first."""
         k, names = self.settings.k, ("distances", "rows")
-        found = self._fitted.index.search(
-            self._fitted.place(self._queries(X)),
+        found = self._fitted.search(
+            self._queries(X),
             k,
             lambda neighbours: dict(zip(names, neighbours.nearest_rows(k), strict=True)),
         )
@@ -109,6 +107,9 @@ class KNN:
         numbers, width = _numbers(X, "X", 2), len(self._fitted.space.scales)
         if numbers.shape[1] != width:
             raise KnnError(f"X has {numbers.shape[1]} columns, but the training rows had {width}.")
+        names = list(getattr(X, "columns", []))
+        if names and self._column_names and names != self._column_names:
+            raise KnnError("X's columns have other names, or another order, than at fit.")
         return Points.of_numbers(numbers)
 
 
@@ -117,6 +118,19 @@ def _labels(y: ArrayLike, rows: int) -> Array:
     if labels.shape != (rows,):
         raise KnnError(f"y must have one value for each of {rows} rows, not shape {labels.shape}.")
     return labels
+
+
+def _classes(labels: Array) -> tuple[Array, Ints]:
+    try:
+        classes, codes = np.unique(labels, return_inverse=True)
+    except TypeError:
+        raise KnnError("y mixes labels that cannot be ordered, or has gaps.") from None
+    if (classes != classes).any() or len(classes) > limits.CLASSES:
+        raise KnnError(
+            f"y must hold at most {limits.CLASSES:,} classes, and no NaN. "
+            'For a quantity, use task="regression".'
+        )
+    return classes, codes
 
 
 def _quantities(y: ArrayLike, rows: int) -> Floats:
@@ -130,7 +144,7 @@ def _numbers(given: ArrayLike, name: str, dimensions: int) -> Array:
             numbers = numbers.astype(
                 np.float64, casting="unsafe" if numbers.dtype.kind != "c" else "safe"
             )
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise KnnError(f"{name} must hold real numbers: {error}") from None
     if numbers.ndim != dimensions or 0 in numbers.shape[1:]:
         shape = "(rows, columns)" if dimensions == 2 else "(rows,)"

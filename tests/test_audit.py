@@ -18,7 +18,7 @@ def audit(cli):
         frame.to_csv("t.csv", index=False)
         report = cli("audit t.csv --json -o findings.csv", options, code=code).json
         assert "Audit of" in cli("audit t.csv", options, code=code).out
-        return report, pd.read_csv("findings.csv").fillna({"issues": ""})
+        return report, pd.read_csv("findings.csv", dtype={"issues": str}).fillna({"issues": ""})
 
     return call
 
@@ -84,12 +84,13 @@ def test_a_rare_class_is_not_flagged_wholesale_and_overlap_is_reported(audit):
     assert "overlap too much" in audit(frame.assign(y=rng.integers(2, size=2000)))[0]["warnings"][0]
 
 
-def test_regression_targets(audit):
+@pytest.mark.parametrize("offset", [0, 1.7e9])
+def test_regression_targets(audit, offset):
     frame = pd.DataFrame({"x": np.random.default_rng(0).random(500)})
-    frame["y"] = 10 * frame.x + 30 * (frame.index == 5)
+    frame["y"] = 10 * frame.x + 30 * (frame.index == 5) + offset
     _, found = audit(frame, "-t y --task regression")
     assert found.query("issues.str.contains('label')").row.tolist() == [6]
-    assert found.suggested_label[5] == pytest.approx(10 * frame.x[5], abs=0.2)
+    assert found.suggested_label[5] == pytest.approx(10 * frame.x[5] + offset, abs=0.2)
 
 
 def test_half_a_million_rows_of_mostly_duplicates(cli):
@@ -130,6 +131,14 @@ def test_a_batch_against_a_model(cli, audit, change, failing, column):
         failing
     )
     assert column in (None, report["drift_column"])
+
+
+def test_a_batch_whose_labels_are_all_wrong(cli, audit):
+    train, new = (clusters(np.random.default_rng(size), size) for size in (900, 30))
+    train.to_csv("train.csv", index=False)
+    cli("fit train.csv -t y")
+    _, found = audit(new.assign(y=(new.y + 1) % 3), "--against model.npz")
+    assert found.suggested_label.tolist() == new.y.tolist()
 
 
 def test_drift_follows_its_formula(cli, audit):

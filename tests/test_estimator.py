@@ -1,3 +1,4 @@
+import pickle
 import tracemalloc
 
 import numpy as np
@@ -59,6 +60,15 @@ def test_the_last_tie_goes_by_code_point_and_labels_keep_their_type():
     assert model.predict([[0]]).tolist() == [10]
     assert model.classes_.tolist() == [9, 10]
     assert model.predict(np.empty((0, 1))).shape == (0,)
+
+
+def test_a_model_survives_pickling_and_a_refused_refit():
+    X = np.arange(20)[:, None]
+    model = KNN(1).fit(X, X[:, 0] % 2)
+    expected = model.predict(X).tolist()
+    with pytest.raises(KnnError):
+        model.fit(X[:3], [7, 8, np.nan])
+    assert pickle.loads(pickle.dumps(model)).predict(X).tolist() == expected
 
 
 @pytest.mark.parametrize(

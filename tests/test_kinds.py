@@ -41,6 +41,7 @@ def kinds(report):
         ("flag", np.where(ROWS % 3, "TRUE", "false"), "category"),
         ("region", np.where(ROWS % 3, "NA", "EU"), "category"),
         ("gaps", np.where(ROWS % 3, "?", (ROWS / 4).astype(str)), "number"),
+        ("month", pd.date_range("2020", periods=40, freq="MS").strftime("%Y-%m"), "date"),
         ("blank", [""] * 40, None),
         ("day", pd.date_range("2020-01-01", periods=40).strftime("%m/%d/%y"), "date"),
     ],
@@ -60,6 +61,10 @@ def test_options_override_the_guesses(fit):
 @pytest.mark.parametrize("spelling", ["{}%", "${}", "1,{:03}.5", "{}.5 mm"])
 def test_numbers_in_another_spelling_never_become_categories(fit, spelling):
     assert "line 2, column 'z'" in fit(code=1, z=[spelling.format(n) for n in ROWS]).err
+
+
+def test_numbers_with_a_placeholder_are_not_dropped_as_text(fit):
+    assert "--na" in fit(code=1, z=np.where(ROWS % 5, (ROWS * 1.5).astype(str), "-")).err
 
 
 def test_a_row_of_totals_is_not_trained_on(fit):

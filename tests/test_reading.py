@@ -75,6 +75,9 @@ VARIANTS = {
     "exponents": saved(float_format="%.6e"),
     "day first": saved(date_format="%d.%m.%Y"),
     "month names": saved(date_format="%b %d, %Y"),
+    "long dates": saved(date_format="%A, %B %d, %Y"),
+    "mail dates": saved(date_format="%a, %d %b %Y %H:%M:%S GMT"),
+    "zone names": saved(date_format="%Y-%m-%d %H:%M:%S UTC"),
     "with times": saved(date_format="%Y-%m-%dT%H:%M:%SZ"),
     "boolean case": late("True", "TRUE"),
     "decomposed accents": late("é", "e\u0301"),
@@ -183,6 +186,18 @@ def test_the_decimal_mark_is_decided_once_per_file(cli):
     assert cli("predict model.npz n.csv").table.prediction.tolist() == ["small"] * 901 + ["large"]
     write("n.csv", "x;z / " + "1.234;0 / " * 900 + "2,5;0")
     assert "line 902" in cli("predict model.npz n.csv", code=1).err
+
+
+def test_a_point_between_semicolons_may_mark_thousands(cli):
+    write("t.csv", "x;y / 1.500;a / 900;b")
+    assert "line 2, column 'x': in '1.500'" in cli("fit t.csv -t y -k 1", code=1).err
+    assert "900 to 1500" in cli("fit t.csv -t y -k 1 --thousands .").out
+    assert "1.5 to 900" in cli("fit -t y -k 1", write("t.csv", "x;y / 1.500;a / 900.000;b")).out
+
+
+def test_a_column_that_only_a_later_file_has_is_reported(cli):
+    files = write("a.csv", "x,y / 1,a"), write("b.csv", "X,z,y / 2,5,b")
+    assert "Left out 'z', which a.csv" in cli("fit -t y -k 1", *files).err
 
 
 def test_ambiguous_dates_need_a_format_which_the_model_keeps(cli):

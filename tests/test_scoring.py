@@ -166,6 +166,12 @@ def test_a_row_never_votes_for_itself_but_its_duplicate_does(cli):
     assert (report["folds"], report["metrics"]["accuracy"]) == (3, 0)
 
 
+def test_leave_one_out_keeps_zero_vectors_apart_under_cosine(cli):
+    write("t.csv", "a,b,y / 0,0,100 / 0,0,100 / 1,0,1 / 0,1,2 / 1,1,3")
+    command = "cv t.csv -t y --task regression --metric cosine -k 1 --json --folds"
+    assert cli(command, "loo").json["metrics"] == pytest.approx(cli(command, "5").json["metrics"])
+
+
 def test_small_tables(cli):
     write("t.csv", "x,y / 1,a / 2,a / 3,a / 7,b / 8,b / 9,b / 5,c")
     assert "'c'" in cli("cv t.csv -t y --folds 3 -k 1").err

@@ -30,7 +30,9 @@ def rivals(regression):
     scoring = "neg_root_mean_squared_error" if regression else "accuracy"
     return {
         "default kNN": _pipeline(knn()),
-        "grid kNN": GridSearchCV(_pipeline(knn()), grid, scoring=scoring, cv=3, n_jobs=-1),
+        "grid kNN": GridSearchCV(
+            _pipeline(knn(algorithm="brute")), grid, scoring=scoring, cv=3, n_jobs=-1
+        ),
         "boosting": _pipeline(
             getattr(ensemble, f"HistGradientBoosting{kind}")(random_state=0, early_stopping=False)
         ),

@@ -12,7 +12,9 @@ def knncli(train, queries, k, metric):
     from knncli import KNN
 
     labels = np.zeros(len(train), int)
-    return lambda: KNN(k, metric, 3).fit(train, labels).kneighbors(queries)[0]
+    return lambda: (
+        KNN(k, metric, 3 if metric == "minkowski" else 2).fit(train, labels).kneighbors(queries)[0]
+    )
 
 
 def sklearn(train, queries, k, metric, package="sklearn"):

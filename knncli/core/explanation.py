@@ -24,7 +24,7 @@ class Explanation:
     column_shares: Floats  # (rows, columns): each column's part in each distance
 
 
-def explain_query(predictor: Predictor, training: Points, query: Points) -> Explanation:
+def explain_query(predictor: Predictor, query: Points) -> Explanation:
     k, targets = predictor.settings.k, predictor.voter.targets
 
     def voters(near: Neighbours) -> Results:
@@ -41,7 +41,7 @@ def explain_query(predictor: Predictor, training: Points, query: Points) -> Expl
             "placed": placed[None, group],
         }
 
-    found = predictor.index.search(predictor.place(query), k, voters)
+    found = predictor.search(query, k, voters)
     weight, distance = found["weight"][0], found["distance"][0]
     if predictor.voter.balanced:
         weight = weight / targets.class_sizes[targets.values]
@@ -50,12 +50,13 @@ def explain_query(predictor: Predictor, training: Points, query: Points) -> Expl
     rows = np.concatenate(
         [results["neighbours"][0], np.setdiff1d(placed, results["neighbours"][0])[:MOST_TIED]]
     )
-    shares = column_shares(predictor, training[rows], query)
+    shares = column_shares(predictor, predictor.points[rows], query)
     return Explanation(
         results, rows, distance[rows], weight[rows] / weight.sum(), len(placed) - len(rows), shares
     )
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def column_shares(predictor: Predictor, rows: Points, query: Points) -> Floats:
     space, distance, width = predictor.space, predictor.index.distance, rows.numbers.shape[1]
     placed = space.place(rows, distance.metric, are_queries=False)
@@ -76,12 +77,12 @@ def column_shares(predictor: Predictor, rows: Points, query: Points) -> Floats:
 
 
 def _ratio(part: Array, whole: Array) -> Floats:
-    with np.errstate(invalid="ignore"):
-        return np.nan_to_num(part / np.where(whole > 0, whole, 1), nan=1.0)
+    return np.nan_to_num(part / np.where(whole > 0, whole, 1), nan=1.0)
 
 
-def importance(predictor: Predictor, training: Points) -> Floats:
+def importance(predictor: Predictor) -> Floats:
     """Each column's mean share of the distance between two training rows."""
+    training = predictor.points
     rows = spread_sample(len(training), 1000)
     shares = column_shares(
         predictor, training[rows], training[np.random.default_rng(0).permutation(rows)]

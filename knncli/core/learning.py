@@ -34,7 +34,8 @@ class Lesson:
     @classmethod
     def of(cls, points: Points, targets: Targets, space: Space, *, balanced: bool) -> "Lesson":
         numbers = space.centred(points.numbers).clip(-1e30, 1e30)
-        spreads = numbers.std(axis=0)
+        spreads = numbers.std(axis=0).clip(1e-100)
+        spreads[~numbers.any(axis=0)] = 0
         # A nearly constant column must not be blown up to the size of the others.
         spreads = (
             np.maximum(spreads, 0.25 * np.median(spreads[spreads > 0]))
@@ -187,7 +188,7 @@ class _Adam:
     def __call__(self, slope: Array) -> Array:
         self._steps += 1
         self._mean = 0.9 * self._mean + 0.1 * slope
-        self._square = 0.98 * self._square + 0.02 * slope * slope
+        self._square = 0.98 * self._square + 0.02 * np.square(slope, dtype=np.float64)
         size = np.sqrt(self._square / (1 - 0.98**self._steps))
         step: Array = self._mean / (1 - 0.9**self._steps) / (size + 1e-8)
         return step

@@ -2,14 +2,14 @@
 
 from collections.abc import Collection, Sequence
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from knncli.core.arrays import Floats, Ints, Points
 from knncli.core.metrics import TIE
 from knncli.core.search.decide import Neighbours
-from knncli.core.search.index import Index, Results
+from knncli.core.search.index import Index, Reducer, Results
 from knncli.core.space import Space
 from knncli.core.targets import Targets
 from knncli.core.vote import Voter, entry_weights
@@ -27,13 +27,23 @@ def require_rows(k: int, rows: int, holder: str = "the training set") -> None:
 
 class Predictor:
     def __init__(self, points: Points, targets: Targets, space: Space, settings: Settings) -> None:
-        self.space, self.settings = space, settings
+        self.points, self.space, self.settings = points, space, settings
         placed = space.place(points, settings.metric, are_queries=False)
         self.index = Index(placed, space.distance(settings))
         self.voter = Voter(targets, balanced=settings.class_weight == "balanced")
 
     def place(self, queries: Points) -> Points:
         return self.space.place(queries, self.settings.metric, are_queries=True)
+
+    def search(self, queries: Points | Ints, k: int, reduce: Reducer) -> Results:
+        """`queries` may be training row numbers, which then leave themselves out."""
+        if isinstance(queries, Points):
+            return self.index.search(self.place(queries), k, reduce)
+        return self.index.search_own(self.place(self.points[queries]), queries, k, reduce)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle without the index, which holds a lock and is quick to build again."""
+        return Predictor, (self.points, self.voter.targets, self.space, self.settings)
 
     def predict(self, queries: Points, details: Collection[Detail] = ()) -> Results:
         """`prediction` and each detail asked for; `neighbours` brings `distances` with it."""
@@ -57,7 +67,7 @@ class Predictor:
                 results["remoteness"] = neighbours.mean_distance(self.novelty_k)
             return results
 
-        results = self.index.search(self.place(queries), k, reduce)
+        results = self.search(queries, k, reduce)
         if "novelty" in details:
             results["novelty"] = self.novelty(results.pop("remoteness"))
         return results
@@ -73,8 +83,7 @@ class Predictor:
     ) -> Results:
         """One search for many settings: a column per k, in rising order, and then per weighting.
 
-        `queries` may be training row numbers, which then leave themselves out. Two classes also
-        give `positive`, the second one's share.
+        Two classes also give `positive`, the second one's share.
         """
 
         def reduce(neighbours: Neighbours) -> Results:
@@ -89,9 +98,7 @@ class Predictor:
             results = {"prediction": np.array(predictions).T}
             return results | {"positive": np.array(positives).T} if positives else results
 
-        if isinstance(queries, Points):
-            return self.index.search(self.place(queries), ks[-1], reduce)
-        return self.index.search_own(queries, ks[-1], reduce)
+        return self.search(queries, ks[-1], reduce)
 
     @property
     def novelty_k(self) -> int:
@@ -107,7 +114,7 @@ class Predictor:
         count = min(size, MOST_REFERENCE_ROWS)
         # Even steps through an order that the values alone decide.
         rows = np.argsort(self.index.copies.fingerprint)[np.arange(count) * size // count]
-        found = self.index.search_own(rows, k, lambda near: {"mean": near.mean_distance(k)})
+        found = self.search(rows, k, lambda near: {"mean": near.mean_distance(k)})
         return np.sort(found["mean"])
 
     @property

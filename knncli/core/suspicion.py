@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from knncli.core.arrays import Array, Floats, Ints, Mask, Points, row_spans
+from knncli.core.arrays import Array, Floats, Ints, Mask, Points, row_spans, spread_sample
 from knncli.core.predictor import Predictor
 from knncli.core.search.decide import Neighbours
 from knncli.core.search.index import Results
@@ -16,6 +16,7 @@ SUSPECT_SHARE = 0.15  # of the support that the class's rows usually get
 LEAST_SUPPORT = 0.1  # a class that usually gets less cannot be judged
 SUSPECT_RESIDUAL = 4.0  # local spreads
 OUTLYING = 4.0  # times the remoteness that 90% of distinct rows stay within
+MOST_REFERENCE_ROWS = 5000  # that show a model's usual support
 _MOST_SHARES = 1 << 22  # held at once
 
 
@@ -34,55 +35,63 @@ def survey(predictor: Predictor, truth: Targets, queries: Points | None = None) 
 
     A true class past the predictor's classes is one that it does not know.
     """
-    index, known = predictor.index, predictor.voter.targets
-    others = len(known) - (queries is None)
-    k = min(max(min(MOST_VOTERS, others // 4), predictor.novelty_k), others)
-    asked = np.arange(len(truth))
-    answer_of = asked
-    if queries is None and index.copies.any:  # equal rows with equal targets get equal answers
-        value = np.unique(truth.values, return_inverse=True)[1]
-        _, asked, answer_of = np.unique(
-            index.copies.first * len(truth) + value, return_index=True, return_inverse=True
-        )
+    asked = _ask_own(predictor) if queries is None else _ask(predictor, queries, truth)
+    if not truth.class_count:
+        score = _residual_scores(truth, asked, predictor.voter.targets)
+        return Survey(asked["remoteness"], asked["suggestion"], score, score > SUSPECT_RESIDUAL)
 
+    # A row is judged against its class's training rows, so that a rare or scattered class is not
+    # flagged wholesale.
+    known, support = predictor.voter.targets, asked["support"]
+    if queries is None:
+        usual = _usual_support(known, support)
+    elif len(known) == 1:
+        usual = np.ones(2)
+    else:
+        rows = spread_sample(len(known), MOST_REFERENCE_ROWS)
+        usual = _usual_support(known[rows], _ask(predictor, rows, known[rows])["support"])
+    is_suspect = support < SUSPECT_SHARE * (usual[truth.values] - LEAST_SUPPORT)
+    is_suspect &= asked["suggestion"] != truth.values
+    return Survey(asked["remoteness"], asked["suggestion"], 1 - support, is_suspect)
+
+
+def _ask_own(predictor: Predictor) -> Results:
+    known, copies = predictor.voter.targets, predictor.index.copies
+    if not copies.any:
+        return _ask(predictor, np.arange(len(known)), known)
+    # Equal rows with equal targets get equal answers.
+    kinds = copies.first * len(known) + np.unique(known.values, return_inverse=True)[1]
+    _, rows, which = np.unique(kinds, return_index=True, return_inverse=True)
+    return {name: values[which] for name, values in _ask(predictor, rows, known[rows]).items()}
+
+
+def _ask(predictor: Predictor, queries: Points | Ints, truth: Targets) -> Results:
+    """Remoteness, a suggestion, and the true class's `support` or the quantities' `spread`."""
+    known = predictor.voter.targets
+    k = max(min(MOST_VOTERS, len(known) // 4), predictor.novelty_k)
     centre = 0.0 if known.class_count else float(np.median(known.values))
     squares = Voter(Targets(np.square(known.values - centre)))
 
     def reduce(near: Neighbours) -> Results:
-        weights, found = (
-            [_closeness(near, k)],
-            {"remoteness": near.mean_distance(predictor.novelty_k)},
-        )
+        weights = [_closeness(near, k)]
+        found: Results = {"remoteness": near.mean_distance(predictor.novelty_k)}
         if known.class_count:
             tally = next(predictor.voter.tallies(near, [k], weights))
-            return found | {
-                "suggestion": tally.prediction,
-                "shares": tally.probabilities(known.class_count + 1),
-            }
-        mean, square = (
-            next(voter.means(near, [k], weights)) for voter in (predictor.voter, squares)
-        )
-        return found | {
-            "suggestion": mean,
-            "spread": np.sqrt(np.maximum(square - np.square(mean - centre), 0)),
-        }
+            found["suggestion"] = tally.prediction
+            found["shares"] = tally.probabilities(known.class_count + 1)
+        else:
+            found["suggestion"] = mean = next(predictor.voter.means(near, [k], weights))
+            variance = next(squares.means(near, [k], weights)) - np.square(mean - centre)
+            found["spread"] = np.sqrt(np.maximum(variance, 0))
+        return found
 
     parts = []
-    for span in row_spans(len(asked), known.class_count, _MOST_SHARES):
-        rows = asked[span]
-        found = (
-            index.search_own(rows, k, reduce)
-            if queries is None
-            else index.search(predictor.place(queries[rows]), k, reduce)
-        )
+    for span in row_spans(len(truth), known.class_count, _MOST_SHARES):
+        parts.append(found := predictor.search(queries[span], k, reduce))
         if known.class_count:
-            found["support"] = found.pop("shares")[np.arange(len(rows)), truth.values[rows]]
-        parts.append(found)
-    whole = {name: np.concatenate([part[name] for part in parts])[answer_of] for name in parts[0]}
-    score, suspect = (
-        _judge_labels(truth, whole) if known.class_count else _judge_quantities(truth, whole)
-    )
-    return Survey(whole["remoteness"], whole["suggestion"], score, suspect)
+            labels = truth.values[span]
+            found["support"] = found.pop("shares")[np.arange(len(labels)), labels]
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
 def _closeness(near: Neighbours, k: int) -> Floats:
@@ -94,29 +103,30 @@ def _closeness(near: Neighbours, k: int) -> Floats:
     return np.exp(-10 * beyond) + 0.5 / MOST_VOTERS
 
 
-def _judge_labels(truth: Targets, found: Results) -> tuple[Floats, Mask]:
-    # Judged against its own class, so that a rare or scattered class is not flagged wholesale.
-    support, labels = found["support"], truth.values
-    usual = np.bincount(labels, support)[labels] / np.bincount(labels)[labels]
-    bar = SUSPECT_SHARE * (usual - LEAST_SUPPORT)
-    return 1 - support, (support < bar) & (found["suggestion"] != labels)
+def _usual_support(labels: Targets, support: Floats) -> Floats:
+    """By class, and then for an unknown one. A class with no row here is taken to be clear-cut."""
+    totals = np.bincount(labels.values, support, labels.class_count + 1)
+    sizes = np.append(labels.class_sizes, 0)
+    return np.where(sizes > 0, totals / np.maximum(sizes, 1), 1.0)
 
 
-def _judge_quantities(truth: Targets, found: Results) -> tuple[Floats, Mask]:
-    residuals = np.abs(truth.values - found["suggestion"])
-    floor = max(
-        float(np.nanmedian(residuals)), 1e-6 * float(np.nanmax(np.abs(truth.values))), 1e-300
-    )
-    score = residuals / (found["spread"] + floor)
-    return score, score > SUSPECT_RESIDUAL
+def _residual_scores(truth: Targets, asked: Results, known: Targets) -> Floats:
+    residuals = np.abs(truth.values - asked["suggestion"])
+    rounding = 1e-12 * float(np.median(np.abs(known.values))) + 1e-150
+    typical = max(float(np.nanmedian(residuals)), rounding)
+    scores: Floats = residuals / (asked["spread"] + typical)
+    return scores
 
 
-def outlier_scores(predictor: Predictor, points: Points, remoteness: Floats) -> Floats:
+def outlier_scores(predictor: Predictor, remoteness: Floats) -> Floats:
     """Remoteness in units of the usual among distinct rows, which copies cannot drag to zero."""
     usual, distinct = remoteness, predictor.index.copies.distinct
     if predictor.index.copies.any:
         alone = Predictor(
-            points[distinct], predictor.voter.targets[distinct], predictor.space, predictor.settings
+            predictor.points[distinct],
+            predictor.voter.targets[distinct],
+            predictor.space,
+            predictor.settings,
         )
         usual = alone.own_remoteness
     return remoteness / (float(np.quantile(usual, 0.9, method="lower")) or 1)

@@ -161,9 +161,7 @@ def _choose(
         predictor = recipe.fitted(
             points, targets, np.setdiff1d(np.arange(len(points)), judged), seed
         )
-        found = predictor.index.search_own(
-            judged, ks[-1], lambda near: _losses(predictor, near, ks, weights)
-        )
+        found = predictor.search(judged, ks[-1], lambda near: _losses(predictor, near, ks, weights))
         advance(0.9 / len(recipes) / fold_count)
         total: Floats = found["loss"].sum(axis=0)
         return total
@@ -175,6 +173,10 @@ def _choose(
         .reshape(len(recipes), fold_count, -1)
         .sum(axis=1)
     )
+    # A map is the best bet on most tables, so the fewer the errors, the wider a win must be.
+    errors = totals.min() / 5 if targets.class_count else len(points)
+    is_favourite = [one.learns == "map" and one.settings.scale != "rank" for one in recipes]
+    totals *= np.where(is_favourite, 1, 1 + (errors + 1) ** -0.5)[:, None]
     best, cell = np.unravel_index(totals.argmin(), totals.shape)
     k, weighting = list(product(ks, weights))[cell]
     return replace(recipes[best], settings=replace(recipes[best].settings, k=k, weights=weighting))
@@ -201,4 +203,9 @@ def _losses(
         shares = tally.votes / tally.votes.sum(axis=0)
         brier = 1 + (shares * (shares - 2 * (tally.classes == truth))).sum(axis=0)
         losses.append((tally.prediction != truth) + 3 * brier)
-    return {"loss": (np.array(losses) / (targets.class_sizes[truth] if voter.balanced else 1)).T}
+    return {
+        "loss": (
+            np.array(losses)
+            / (targets.class_sizes[truth] / targets.class_sizes.mean() if voter.balanced else 1)
+        ).T
+    }

@@ -51,20 +51,13 @@ class Tally(NamedTuple):
     votes: Floats  # (slots, queries)
     classes: Ints  # (slots, queries)
 
-    def share_of(self, chosen: Ints | int) -> Floats:
-        shares: Floats = (self.votes * (self.classes == chosen)).sum(axis=0) / self._total()
-        return shares
-
     def probabilities(self, class_count: int) -> Floats:
+        # A running sum adds in one order for any number of queries and empty slots.
+        total = self.votes.cumsum(axis=0)[-1]
         slot, query = np.nonzero(self.votes)
         shares = np.zeros((len(self.prediction), class_count))
-        shares[query, self.classes[slot, query]] = self.votes[slot, query] / self._total()[query]
+        shares[query, self.classes[slot, query]] = self.votes[slot, query] / total[query]
         return shares
-
-    def _total(self) -> Floats:
-        # A running sum adds in one order for any number of queries and empty slots.
-        total: Floats = self.votes.cumsum(axis=0)[-1]
-        return total
 
 
 class Voter:

@@ -39,7 +39,7 @@ def read_delimited(
     lines = Lines(stream, name, reading.encoding)
     layout, header_line = _read_header(lines, request, reading)
     located = request.locate(layout.header, name, layout.advice)
-    spelling = Spelling.of(reading, comma_may_be_decimal=layout.sep != ",")
+    spelling = Spelling.of(reading, layout.sep)
     parser = _Parser(lines, layout, header_line, located, request, spelling)
     full_size = min(max(BLOCK_BYTES, BYTES_PER_COLUMN * len(layout.header)), 8 * BLOCK_BYTES)
     size = full_size // 32  # small at first, so that output starts early
@@ -187,7 +187,7 @@ def _ragged(fields: int, width: int, sep: str) -> str:
     fault = f"the row has {counted(fields, 'field')}, but the table has {counted(width, 'column')}."
     if fields > width == 1 and sep == ",":
         return f"{fault} For a decimal comma, use --decimal ','."
-    return f"{fault} Mend the row, or check --sep and --skip-rows."
+    return f"{fault} Mend the row or the header, or check --sep."
 
 
 def _blank(cells: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from knncli.errors import KnnError
+from knncli.errors import KnnError, listed
 from knncli.files.delimited import read_delimited
 from knncli.files.parquet import RowGroups, read_parquet
 from knncli.files.sources import Source, decompressed, is_parquet, reading_errors
@@ -18,7 +18,7 @@ from knncli.table.batch import Batch
 from knncli.table.dataset import Dataset, build_dataset
 from knncli.table.gather import gather
 from knncli.table.kinds import Column
-from knncli.table.names import Request
+from knncli.table.names import Request, match_names
 from knncli.table.roles import Roles, named_columns
 
 Piece = Batch | RowGroups
@@ -76,5 +76,14 @@ def read_dataset(
         table = gather(lambda request: read_batches(sources, request, reading), roles)
     if not table.batches:
         raise KnnError(f"{sources[0].name} has a header but no rows.")
+    headers = {batch.located.header for batch in table.batches}
+    if extra := sorted(
+        {
+            name
+            for one in headers
+            for name in set(one) - set(match_names(roles.header, one).values())
+        }
+    ):
+        warnings.append(f"Left out {listed(extra)}, which {sources[0].name} does not have.")
     dataset = build_dataset(table, roles, columns.task, warnings)
     return dataset, Column(roles.group, table.batches) if roles.group else None

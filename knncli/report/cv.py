@@ -102,7 +102,9 @@ def show_validation(result: Validation, saved_as: str | None) -> None:
 def _show_ranking(page: Page, result: Validation) -> None:
     names, close = ["k", *varied(result)], sum(map(result.is_close, result.ranked[1:]))
     page.heading(
-        f"{len(result.ranked):,} settings", f"{close:,} within one standard error (SE) of the best"
+        f"The best {MOST_RANKED} of " * (len(result.ranked) > MOST_RANKED)
+        + f"{len(result.ranked):,} settings",
+        f"{close:,} within one standard error (SE) of the best",
     )
     rows: list[list[Cell]] = []
     for rank, outcome in enumerate(result.ranked[:MOST_RANKED], 1):

@@ -36,7 +36,7 @@ def _learned(model: Model) -> str | None:
 def _importance(model: Model) -> dict[str, float]:
     if model.emphasis is None:
         return {}
-    shares = importance(model.predictor, model.data.points).tolist()
+    shares = importance(model.predictor).tolist()
     return {
         feature.name: share for feature, share in zip(model.schema.measured, shares, strict=True)
     }

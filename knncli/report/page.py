@@ -30,7 +30,7 @@ def figure(value: float | None) -> str:
     if isinstance(value, int):
         return f"{value:,}"
     size = abs(value)
-    if size == 0 or 0.01 <= size < 10:
+    if size == 0 or 0.001 <= size < 10:
         return f"{value:.4f}"
     return (
         f"{value:,.{max(3 - int(math.log10(size)), 0)}f}" if 10 <= size < 1e12 else f"{value:.4g}"

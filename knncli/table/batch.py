@@ -17,12 +17,13 @@ class Spelling:
 
     reading: Reading
     decimal: str | None
+    point_may_group: bool = False
     date_formats: dict[str, str] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, reading: Reading, *, comma_may_be_decimal: bool = False) -> "Spelling":
+    def of(cls, reading: Reading, sep: str = ",") -> "Spelling":
         implied = {".": ",", ",": "."}.get(reading.thousands or "")
-        return cls(reading, reading.decimal or implied or (None if comma_may_be_decimal else "."))
+        return cls(reading, reading.decimal or implied or ("." if sep == "," else None), sep == ";")
 
 
 @dataclass(frozen=True)

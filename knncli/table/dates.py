@@ -1,5 +1,7 @@
 """Read cells as dates, which are seconds since 1970 in UTC."""
 
+import re
+import warnings
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import datetime
@@ -8,6 +10,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from pandas.tseries.api import guess_datetime_format
 
 from knncli.core.arrays import Floats, Mask
 from knncli.errors import KnnError, UsageError, quoted
@@ -20,8 +23,10 @@ _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]*"
 _YEAR_FIRST = r"\d{4}[-/.]\d\d?[-/.]\d\d?"
 _DATE = (
     rf"{_YEAR_FIRST}|\d\d?[-/.]\d\d?[-/.]\d{{4}}|\d\d?[-/]\d\d?[-/]\d\d|\d\d\.\d\d\.\d\d"
-    rf"|\d\d?[ /-]?{_MONTH}[ /-]?(\d\d){{1,2}}|{_MONTH} \d\d?,? \d{{4}}"
+    rf"|\d\d?[ /-]?{_MONTH}[ /-]?(\d\d){{1,2}}|{_MONTH} +\d\d?,?( [\d:]+)? \d{{4}}"
+    rf"|\d{{4}}-(0[1-9]|1[0-2])|{_MONTH}[ -]\d{{4}}|\d{{4}}年\d\d?月\d\d?日"
 )
+_WEEKDAY = r"(?i:mon|tue|wed|thu|fri|sat|sun)[a-zA-Z]*,? "
 _DAYS = (
     [f"%Y{mark}%m{mark}%d" for mark in "-/."]
     + [
@@ -37,6 +42,7 @@ _DAYS = (
         for year in ("%Y", "%y")
     ]
     + [f"{month} %d{comma} %Y" for month in ("%b", "%B") for comma in (",", "")]
+    + ["%Y-%m", "%b %Y", "%B %Y", "%b-%Y", "%Y年%m月%d日"]
 )
 _TIMES = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p", " %H:%M:%S %z")
 
@@ -47,7 +53,7 @@ def is_dated(cells: pa.Array) -> bool:
 
 def looks_dated(texts: pa.Array, given_format: str | None) -> Mask:
     """Which tidy texts a person would call dates, whether or not they can be read."""
-    looks = matching(texts, rf"({_DATE})([ T]+\d\d?:.*)?")
+    looks = matching(texts, rf"({_WEEKDAY})?({_DATE})([ T,:]+\d\d?:.*)?")
     return looks | np.isfinite(_seconds(texts, given_format)) if given_format else looks
 
 
@@ -69,10 +75,10 @@ def settle_date_format(
     counts = {pattern: int(np.isfinite(values).sum()) for pattern, values in readings.items()}
     best = [pattern for pattern, count in counts.items() if count == max(counts.values()) > 0]
     for other in best[1:]:
-        if len(differing := np.flatnonzero(readings[other] != readings[best[0]])):
+        first, second = readings[best[0]], readings[other]
+        if len(differing := np.flatnonzero((first != second) & np.isfinite(first + second))):
             raise KnnError(
-                f"{source}, column {quoted(name)}: day and month cannot be told "
-                "apart in dates such as "
+                f"{source}, column {quoted(name)}: day and month cannot be told apart in "
                 f"{quoted(texts[differing[0]])}. Use --date-format '{best[0]}' or '{other}'."
             )
     if best:
@@ -81,6 +87,13 @@ def settle_date_format(
 
 def _candidates(examples: list[str]) -> Iterable[str]:
     yield ISO
+    with warnings.catch_warnings(action="ignore"):  # pandas knows the rarer spellings
+        guesses = [
+            guess_datetime_format(text, first) for text in examples[:5] for first in (True, False)
+        ]
+    yield from (
+        guess for guess in guesses if guess and "%Y" in guess and not re.match("%Y.?%d", guess)
+    )
     for day in _DAYS:
         # Few of the days can match, which spares trying every time with every day.
         words = day.count(" ") + 1

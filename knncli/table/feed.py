@@ -90,7 +90,7 @@ class Feed:
             )
         if sign == "shrunk" and (count < self.rows / 2 or count < 10):
             return None
-        low, high = (feature.spelled(bound[column]) for bound in (profile.low, profile.high))
+        low, high = (feature.spelled(bound[column], 6) for bound in (profile.low, profile.high))
         return (
             f"{subject} has {counted(count, 'value')} far outside the training "
             f"range, {low} to {high}. "

@@ -120,7 +120,9 @@ class Column:
             return "identifier"
         if rows < FEWEST_ROWS or self.different <= rows / 2:
             return None
-        if max(self.number_share, self.date_share) < 0.9:
+        # Numbers with a placeholder such as '-' are a feature to mend, not text to drop.
+        words = np.count_nonzero(self._counts[~looks_numeric(self.levels[0])])
+        if max(self.number_share, self.date_share) < 0.9 and words > 2:
             return "identifier or free text: most values differ"
         if self.different == rows and is_counter(
             read_numbers(self.levels[0], self.batches[0].spelling)

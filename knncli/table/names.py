@@ -69,7 +69,7 @@ class Request:
         absent = [name for name in self.required if name not in names]
         if absent := absent + [name for name in self.kept if name not in kept]:
             spare = set(header) - set(names.values())
-            hint = advice or did_you_mean(absent[0], spare) or f" It has {listed(header)}."
+            hint = advice or did_you_mean(absent[0], spare) or f" It has {listed(header, 30)}."
             subject = (
                 f"column {quoted(absent[0])}"
                 if len(absent) == 1

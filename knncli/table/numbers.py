@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from knncli import limits
 from knncli.core.arrays import Floats, Mask, spans
-from knncli.errors import quoted
+from knncli.errors import KnnError, quoted
 from knncli.table.batch import Batch, Spelling
 from knncli.table.text import as_text, distinct, is_plain, is_text, matching
 
@@ -21,7 +21,7 @@ _EXPONENT = r"([eE][+-]?\d+)?"
 _PLAIN = rf"[+-]?((\d+\.?\d*|\.\d+){_EXPONENT}|(?i:inf|infinity))"
 _WITH_POINT = rf"\s*[+-]?(\d+\.\d*|\.\d+){_EXPONENT}\s*"
 _WITH_COMMA = rf"\s*[+-]?\d*,\d+{_EXPONENT}\s*"
-_COMMA_EITHER_WAY = r"\s*[+-]?[1-9]\d{0,2},\d{3}\s*"
+_EITHER_WAY = r"\s*[+-]?[1-9]\d{0,2}[.,]\d{3}\s*"
 _GAP = r"[ \x{a0}\x{202f}\x{2009}]"
 _DIGITS = rf"(\p{{Nd}}{{1,3}}((,\p{{Nd}}{{2}})*([.,'\x{{2019}}_]|{_GAP})\p{{Nd}}{{3}})+|\p{{Nd}}*)"
 _ANY_SPELLING = (
@@ -47,10 +47,25 @@ def settle_decimal(batch: Batch, names: Iterable[str]) -> None:
     if batch.spelling.decimal:
         return
     commas = points = 0
-    for cells in filter(is_text, map(batch.column, names)):
-        text = as_text(cells)
-        commas += int((matching(text, _WITH_COMMA) & ~matching(text, _COMMA_EITHER_WAY)).sum())
-        points += int(matching(text, _WITH_POINT).sum())
+    doubts = []
+    for name in names:
+        if is_text(cells := batch.column(name)):
+            text = as_text(cells)
+            either_way, has_point = matching(text, _EITHER_WAY), matching(text, _WITH_POINT)
+            commas += int((matching(text, _WITH_COMMA) & ~either_way).sum())
+            # 1.500 beside 900, between semicolons, may well be fifteen hundred.
+            if batch.spelling.point_may_group and matching(text, r"\s*[+-]?\d{1,3}\s*").any():
+                doubts += [
+                    (row, name, text[row]) for row in np.flatnonzero(has_point & either_way)[:1]
+                ]
+                has_point &= ~either_way
+            points += int(has_point.sum())
+    if doubts and not (commas or points):
+        row, name, cell = doubts[0]
+        raise KnnError(
+            f"{batch.where(row, name)}: in {quoted(cell)}, the point may mark decimals or "
+            "thousands. Use --decimal . or --thousands . to say which."
+        )
     if commas or points:
         batch.spelling.decimal = "," if commas > points else "."
 

@@ -64,7 +64,7 @@ def _examine(run: Run, columns: Columns) -> Findings:
         data.points, data.targets, Space.learn(data.points, settings.scale), settings
     )
     found = survey(predictor, data.targets)
-    outlying = outlier_scores(predictor, data.points, found.remoteness)
+    outlying = outlier_scores(predictor, found.remoteness)
     first, labels = exact_copies(data.points).first, data.targets.values
     is_copy = first != np.arange(len(data))
     flags = {
@@ -103,7 +103,7 @@ def _warn_of_overlap(data: Dataset, found: Survey, warnings: list[str]) -> None:
         warnings.append(
             "The classes overlap too much to judge labels: the neighbours of "
             f"{outvoted:.0%} of rows vote "
-            "for another class. Many flagged labels may be right."
+            "for another class. Treat any flagged label as a hint."
         )
     elif len(hidden):
         names = listed(data.schema.classes[code] for code in hidden)

@@ -1,6 +1,7 @@
 """Cross-validate a grid of settings, and perhaps save the best."""
 
 import math
+import statistics
 from contextlib import nullcontext
 from dataclasses import dataclass
 
@@ -38,7 +39,7 @@ class Outcome:
         metrics, std = trial.pooled.metrics(), {}
         for name in metrics:
             values = [value for fold in trial.by_fold if (value := fold[name]) is not None]
-            std[name] = float(np.std(values)) if len(values) > 1 else None
+            std[name] = statistics.pstdev(values) if len(values) > 1 else None
         return cls(trial.settings, trial.pooled, metrics, std)
 
 

@@ -92,8 +92,8 @@ def evaluate(run: Run, model: Model, gates: Gates, scheduler: str | None) -> Eva
         raise _unknown_labels(result, "The model knows none of the labels")
     if unknown:
         run.warnings.append(
-            f"{counted(unknown, 'row')} count as wrong, because the model lacks their "
-            f"label: {listed(result.new_labels)}."
+            f"Counted {counted(unknown, 'row')} as wrong, for a label that the model lacks: "
+            f"{listed(result.new_labels)}."
         )
     if not rows:
         run.warnings.append("The input has no rows.")

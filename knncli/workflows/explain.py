@@ -36,9 +36,7 @@ def explain(run: Run, model: Model, row: int) -> Explained:
     converted.refuse(converted.bad)
     run.warnings.extend(Feed.of(converted, model.profile).warnings(model.data, model.profile))
     cells = {name: as_text(batch.column(name))[0].as_py().strip() for name in batch.located.names}
-    return Explained(
-        model, row, cells, explain_query(model.predictor, model.data.points, converted.points)
-    )
+    return Explained(model, row, cells, explain_query(model.predictor, converted.points))
 
 
 def _find_row(run: Run, model: Model, row: int) -> Batch:

@@ -45,9 +45,9 @@ class Index:
         position = (np.cumsum(same.count > 0) - 1)[same.first]
         return {name: values.take(position, axis=0) for name, values in results.items()}
 
-    def search_own(self, rows: Ints, k: int, reduce: Reducer) -> Results:
-        """Search for training rows, each leaving itself out. Its copies stay."""
-        return self._search(self.points[rows], k, reduce, rows)
+    def search_own(self, queries: Points, rows: Ints, k: int, reduce: Reducer) -> Results:
+        """Search for queries that are these training rows, each without itself. Copies stay."""
+        return self._search(queries, k, reduce, rows)
 
     @cached_property
     def _frame(self) -> Frame:
