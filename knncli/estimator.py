@@ -122,7 +122,7 @@ def _labels(y: ArrayLike, rows: int) -> Array:
 
 def _classes(labels: Array) -> tuple[Array, Ints]:
     try:
-        classes, codes = np.unique(labels, return_inverse=True)
+        classes = np.unique(labels)
     except TypeError:
         raise KnnError("y mixes labels that cannot be ordered, or has gaps.") from None
     if (classes != classes).any() or len(classes) > limits.CLASSES:
@@ -130,7 +130,7 @@ def _classes(labels: Array) -> tuple[Array, Ints]:
             f"y must hold at most {limits.CLASSES:,} classes, and no NaN. "
             'For a quantity, use task="regression".'
         )
-    return classes, codes
+    return classes, np.searchsorted(classes, labels)
 
 
 def _quantities(y: ArrayLike, rows: int) -> Floats:

@@ -183,6 +183,11 @@ def test_rank_scaling_measures_in_quantiles(predictions):
     ]
 
 
+def test_rank_scaling_survives_subnormal_values(predictions):
+    train = "x,y / 1e-311,a / 3e-311,b / 9e-311,c"
+    assert predictions(train, "x / 2.5e-311", "-k 1 --scale rank").prediction[0] == "b"
+
+
 def test_novelty_is_the_share_of_training_rows_that_lie_closer(predictions):
     train = "x,y / 0,a / 1,a / 3,b / 7,b"  # their nearest others are 1, 1, 2 and 4 away
     assert predictions(train, "x / 0.5 / 8.5 / 10 / 99", "-k 1", "--novelty").novelty.tolist() == [

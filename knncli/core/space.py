@@ -87,12 +87,8 @@ class Space:
             np.where(np.isnan(numbers), self.medians, numbers), np.float64
         )
         if self.knots is not None:
-            ranks = np.linspace(0, 1, self.knots.shape[1])
             for column, knots in zip(values.T, self.knots, strict=True):
-                distinct, first, count = np.unique(knots, return_index=True, return_counts=True)
-                column[:] = np.interp(
-                    column, distinct, (ranks[first] + ranks[first + count - 1]) / 2
-                )
+                column[:] = _ranks(column, knots)
         return values
 
     def centred(self, numbers: Array) -> Floats:
@@ -102,3 +98,16 @@ class Space:
     def _scaled(self, values: Floats) -> Floats:
         with np.errstate(over="ignore"):
             return np.clip(values / self.scales, -LARGEST_SCALED, LARGEST_SCALED)
+
+
+def _ranks(values: Floats, knots: Floats) -> Floats:
+    distinct, first, count = np.unique(knots, return_index=True, return_counts=True)
+    middles = (first + (count - 1) / 2) / (len(knots) - 1)
+    if len(distinct) == 1:
+        return np.full(len(values), middles[0])
+    # Not np.interp, whose slopes overflow between knots that are very close.
+    inside = values.clip(distinct[0], distinct[-1])
+    below = np.searchsorted(distinct[1:-1], inside, side="right")
+    share = (inside - distinct[below]) / np.diff(distinct)[below]
+    ranks: Floats = middles[below] + share * np.diff(middles)[below]
+    return ranks
