@@ -21,7 +21,7 @@ def main(only):
         "One core, rows/s",
         "Cores fed",
     )
-    save(generated(20_000, 10, 1), "train.csv")
+    save(generated(10_000, 10, 1), "train.csv")
     measure(knncli("fit", "train.csv", "-t", "y"), repeats=1)
     new = generated(ROWS, 10, 2)
     for name, rows in (("new", new), ("few", new[:10])):

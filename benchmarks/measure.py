@@ -9,6 +9,8 @@ from typing import NamedTuple
 ROOT = Path(__file__).parent.parent
 WORK = ROOT / ".bench"
 WORK.mkdir(exist_ok=True)
+# Copied now, because starting a Dask cluster changes it.
+ENVIRONMENT = os.environ | {"PYTHONPATH": str(ROOT)}
 
 # A child's peak memory starts from its parent's, so a small process stands in between.
 _LAUNCHER = """
@@ -38,7 +40,7 @@ def measure(command, stdin=None, repeats=3):
                 stdin=stream,
                 capture_output=True,
                 text=True,
-                env=os.environ | {"PYTHONPATH": str(ROOT)},
+                env=ENVIRONMENT,
             )
         if done.returncode:
             raise RuntimeError(f"{command} failed:\n{done.stderr[-2000:]}")

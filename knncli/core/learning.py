@@ -58,7 +58,7 @@ class Lesson:
         )
 
 
-def learn(lesson: Lesson, power: int, seed: int, *, mix: bool) -> Emphasis:
+def learn(lesson: Lesson, power: int, seed: int, *, mix: bool, steps: int = STEPS) -> Emphasis:
     """Weights for the p-norm of this power, 1 or 2. With `mix`, a linear map of the numbers too."""
     rng = np.random.default_rng(seed)
     size, width = lesson.numbers.shape
@@ -78,11 +78,11 @@ def learn(lesson: Lesson, power: int, seed: int, *, mix: bool) -> Emphasis:
         RESTRAINT / size**1.9 * (1 if mix else 0.2) * (1 if lesson.targets.class_count else 0.15)
     )
     level_steps, offset_steps, mixing_steps = _Adam(), _Adam(), _Adam()
-    for step in range(STEPS):
+    for step in range(steps):
         rows, weights = rng.choice(size, row_count, replace=False), np.exp(level + offsets)
         distances, backward = _distances(lesson, rows, anchors, weights, mixing, power)
         by_weight, by_mixing = backward(_loss_slope(lesson, rows, distances))
-        pace, penalty = min(1, 2 * (1 - step / STEPS)), restraint * weights**power
+        pace, penalty = min(1, 2 * (1 - step / steps)), restraint * weights**power
         if mixing is not None:
             by_mixing += penalty[:width, None] * mixing
             penalty[:width] *= np.vecdot(mixing, mixing)

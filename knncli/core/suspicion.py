@@ -1,17 +1,21 @@
-"""Score rows as mislabelled or outlying, from one search for each row's neighbours."""
+"""Score rows as mislabelled or outlying, by their neighbours."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from knncli.core.arrays import Array, Floats, Ints, Mask, Points, row_spans, spread_sample
+from knncli.core.learning import Lesson, learn
 from knncli.core.predictor import Predictor
 from knncli.core.search.decide import Neighbours
 from knncli.core.search.index import Results
 from knncli.core.targets import Targets
+from knncli.core.threads import single_threaded_blas
 from knncli.core.vote import Voter
 
 MOST_VOTERS = 80
+FEWEST_TAUGHT = 100  # rows; a metric learned from fewer would bend to the wrong labels
+LEARNING_STEPS = 100
 SUSPECT_SHARE = 0.15  # of the support that the class's rows usually get
 LEAST_SUPPORT = 0.1  # a class that usually gets less cannot be judged
 SUSPECT_RESIDUAL = 4.0  # local spreads
@@ -28,6 +32,18 @@ class Survey:
     suggestion: Array  # their vote
     label_score: Floats  # higher is more suspect
     suspect: Mask
+
+
+def focused(plain: Predictor) -> Predictor:
+    """The same rows under a quickly learned metric, in which idle columns blur no classes."""
+    targets = plain.voter.targets
+    if targets.class_count < 2 or len(targets) < FEWEST_TAUGHT or plain.points.width < 2:
+        return plain
+    rows = spread_sample(len(targets), min(20_000, 2_000_000 // plain.points.width + FEWEST_TAUGHT))
+    lesson = Lesson.of(plain.points[rows], targets[rows], plain.space, balanced=False)
+    with single_threaded_blas():
+        emphasis = learn(lesson, 2, 0, mix=plain.points.numbers.shape[1] > 1, steps=LEARNING_STEPS)
+    return Predictor(plain.points, targets, plain.space.with_emphasis(emphasis), plain.settings)
 
 
 def survey(predictor: Predictor, truth: Targets, queries: Points | None = None) -> Survey:
@@ -118,10 +134,15 @@ def _residual_scores(truth: Targets, asked: Results, known: Targets) -> Floats:
     return scores
 
 
-def outlier_scores(predictor: Predictor, remoteness: Floats) -> Floats:
+def outlier_scores(predictor: Predictor) -> Floats:
     """Remoteness in units of the usual among distinct rows, which copies cannot drag to zero."""
-    usual, distinct = remoteness, predictor.index.copies.distinct
-    if predictor.index.copies.any:
+    k, copies = predictor.novelty_k, predictor.index.copies
+    distinct, remoteness = copies.distinct, np.empty(len(copies.first))
+    remoteness[distinct] = predictor.search(
+        distinct, k, lambda near: {"mean": near.mean_distance(k)}
+    )["mean"]
+    usual = remoteness = remoteness[copies.first]
+    if copies.any:
         alone = Predictor(
             predictor.points[distinct],
             predictor.voter.targets[distinct],

@@ -8,7 +8,7 @@ import numpy as np
 from knncli.core.copies import exact_copies
 from knncli.core.predictor import Predictor
 from knncli.core.space import Space
-from knncli.core.suspicion import OUTLYING, Survey, disagreement, outlier_scores, survey
+from knncli.core.suspicion import OUTLYING, Survey, disagreement, focused, outlier_scores, survey
 from knncli.errors import KnnError, UsageError, listed
 from knncli.files.atomic import is_stdout
 from knncli.files.model_file import load
@@ -63,8 +63,8 @@ def _examine(run: Run, columns: Columns) -> Findings:
     predictor = Predictor(
         data.points, data.targets, Space.learn(data.points, settings.scale), settings
     )
-    found = survey(predictor, data.targets)
-    outlying = outlier_scores(predictor, found.remoteness)
+    found = survey(focused(predictor), data.targets)
+    outlying = outlier_scores(predictor)
     first, labels = exact_copies(data.points).first, data.targets.values
     is_copy = first != np.arange(len(data))
     flags = {

@@ -1,5 +1,6 @@
 """The executor that runs a job on a Dask cluster."""
 
+import ctypes
 import io
 import logging
 import os
@@ -37,7 +38,17 @@ class Shipment:
     @cached_property
     def model(self) -> Model:
         _require_version({"that joined later": knncli.__version__}, self._version)
+        _keep_freed_memory()
         return read_model(io.BytesIO(self._saved), "The shipped model")
+
+
+def _keep_freed_memory() -> None:
+    """Dask has glibc return memory at once, and faulting it in again is very slow."""
+    trim_threshold, mmap_threshold = -1, -3
+    with suppress(AttributeError, OSError, TypeError):  # other C libraries have no mallopt
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(mmap_threshold, 30 << 20)
+        mallopt(trim_threshold, 60 << 20)
 
 
 def _run(job: Job[Result], shipment: Shipment, piece: Piece) -> list[Result]:
