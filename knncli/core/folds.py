@@ -1,4 +1,4 @@
-"""Deal rows into folds. Each function returns every row's fold, or -1 if it is never tested."""
+"""Deal rows into folds. A dealing gives each row's fold, or -1 if it is never tested."""
 
 import heapq
 
@@ -25,6 +25,13 @@ def shuffled_holdout(targets: Targets, tested: int, seed: int) -> Ints:
     steps = (2 * np.arange(tested) + 1) * len(targets) // (2 * tested)
     fold[dealing_order(targets, seed)[steps]] = 0
     return fold
+
+
+def stratified_sample(targets: Targets, most: int, seed: int) -> Ints:
+    """Up to `most` sorted rows, in proportion to the classes."""
+    if len(targets) <= most:
+        return np.arange(len(targets))
+    return np.flatnonzero(shuffled_holdout(targets, most, seed) == 0)
 
 
 def grouped_folds(group: Ints, targets: Targets, count: int, seed: int) -> Ints:

@@ -108,14 +108,18 @@ class Predictor:
     @cached_property
     def own_remoteness(self) -> Floats:
         """Training rows' mean distances to their own neighbours, sorted."""
-        size, k = len(self.index.points), self.novelty_k
+        size = len(self.index.points)
         if size == 1:
             return np.zeros(1)
         count = min(size, MOST_REFERENCE_ROWS)
         # Even steps through an order that the values alone decide.
         rows = np.argsort(self.index.copies.fingerprint)[np.arange(count) * size // count]
-        found = self.search(rows, k, lambda near: {"mean": near.mean_distance(k)})
-        return np.sort(found["mean"])
+        return np.sort(self.remoteness(rows))
+
+    def remoteness(self, rows: Ints) -> Floats:
+        """Of these training rows, each leaving itself out."""
+        k = self.novelty_k
+        return self.search(rows, k, lambda near: {"mean": near.mean_distance(k)})["mean"]
 
     @property
     def copied_share(self) -> float:

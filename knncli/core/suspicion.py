@@ -136,11 +136,9 @@ def _residual_scores(truth: Targets, asked: Results, known: Targets) -> Floats:
 
 def outlier_scores(predictor: Predictor) -> Floats:
     """Remoteness in units of the usual among distinct rows, which copies cannot drag to zero."""
-    k, copies = predictor.novelty_k, predictor.index.copies
+    copies = predictor.index.copies
     distinct, remoteness = copies.distinct, np.empty(len(copies.first))
-    remoteness[distinct] = predictor.search(
-        distinct, k, lambda near: {"mean": near.mean_distance(k)}
-    )["mean"]
+    remoteness[distinct] = predictor.remoteness(distinct)
     usual = remoteness = remoteness[copies.first]
     if copies.any:
         alone = Predictor(

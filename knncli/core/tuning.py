@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 
 from knncli.core.arrays import Floats, Ints, Points
-from knncli.core.folds import shuffled_folds, shuffled_holdout
+from knncli.core.folds import shuffled_folds, shuffled_holdout, stratified_sample
 from knncli.core.learning import Lesson, learn
 from knncli.core.predictor import Predictor, require_rows
 from knncli.core.scores import Scores, score
@@ -80,33 +80,30 @@ def tune(
     held_out = shuffled_holdout(targets, min(len(points) // 5, MOST_TESTED), seed) == 0
     tested, known = np.flatnonzero(held_out), np.flatnonzero(~held_out)
     most = max(min(MOST_ROWS, MOST_CELLS // points.width), 1000, 2 * max(grid.k, default=0))
-    sample = known[_sample(targets[known], most, seed)]
+    sample = known[stratified_sample(targets[known], most, seed)]
     require_rows(
         max(grid.k, default=1), len(sample) - 1, "the part of the table that tuning searches"
     )
     recipe = _choose(points[sample], targets[sample], grid, task, seed, advance)
 
     def test() -> Scores:
-        rows = known[_sample(targets[known], 10 * most, seed)]
+        rows = known[stratified_sample(targets[known], 10 * most, seed)]
         predictor = recipe.fitted(
-            points[rows], targets[rows], _sample(targets[rows], most, seed), seed
+            points[rows], targets[rows], stratified_sample(targets[rows], most, seed), seed
         )
         return score_grid(predictor, points[tested], targets[tested], [recipe.settings])[
             recipe.settings
         ]
 
     def relearn() -> Emphasis | None:
-        rows, space = _sample(targets, most, seed), Space.learn(points, recipe.settings.scale)
+        rows, space = (
+            stratified_sample(targets, most, seed),
+            Space.learn(points, recipe.settings.scale),
+        )
         return recipe.emphasis(points[rows], targets[rows], space, seed)
 
     baseline = score(targets.class_count, targets.values[tested], targets[known].baseline)
     return Tuned(recipe.settings, relearn(), test(), baseline)
-
-
-def _sample(targets: Targets, most: int, seed: int) -> Ints:
-    if len(targets) <= most:
-        return np.arange(len(targets))
-    return np.flatnonzero(shuffled_holdout(targets, most, seed) == 0)
 
 
 def _recipes(grid: Grid, task: str, points: Points) -> list[_Recipe]:
@@ -157,7 +154,7 @@ def _choose(
     def losses(job: tuple[_Recipe, int]) -> Floats:
         recipe, number = job
         judged = np.flatnonzero(fold == number)
-        judged = judged[_sample(targets[judged], MOST_TESTED, seed)]
+        judged = judged[stratified_sample(targets[judged], MOST_TESTED, seed)]
         predictor = recipe.fitted(
             points, targets, np.setdiff1d(np.arange(len(points)), judged), seed
         )

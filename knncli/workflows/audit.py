@@ -63,7 +63,7 @@ def _examine(run: Run, columns: Columns) -> Findings:
     predictor = Predictor(
         data.points, data.targets, Space.learn(data.points, settings.scale), settings
     )
-    found = survey(focused(predictor), data.targets)
+    found = None if data.schema.target is None else survey(focused(predictor), data.targets)
     outlying = outlier_scores(predictor)
     first, labels = exact_copies(data.points).first, data.targets.values
     is_copy = first != np.arange(len(data))
@@ -72,13 +72,12 @@ def _examine(run: Run, columns: Columns) -> Findings:
         "outlier": outlying > OUTLYING,
         "missing": any_in_row(data.missing()),
     }
-    has_labels = data.schema.target is not None
-    if has_labels:
+    if found:
         flags = {
             "label": found.suspect,
             "conflict": np.isin(first, first[labels != labels[first]]),
         } | flags
-    if data.schema.classes:
+    if found and data.schema.classes:
         _warn_of_overlap(data, found, run.warnings)
     return Findings(
         data.schema,
@@ -92,7 +91,7 @@ def _examine(run: Run, columns: Columns) -> Findings:
         flags,
         outlying,
         np.where(is_copy, data.rows[first] + 1, 0),
-        *((labels, found.label_score, found.suggestion) if has_labels else (None, None, None)),
+        *((labels, found.label_score, found.suggestion) if found else (None, None, None)),
     )
 
 

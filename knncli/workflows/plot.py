@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from knncli.core.arrays import Array, Floats, Ints, spread_sample
-from knncli.core.folds import shuffled_holdout
+from knncli.core.folds import stratified_sample
 from knncli.core.plane import Plane, column_plane, principal_plane, regions
 from knncli.errors import UsageError, did_you_mean, quoted
 from knncli.model import Model
@@ -72,9 +72,7 @@ def scene(run: Run, model: Model, names: tuple[str, ...]) -> Scene:
 def _training_sample(model: Model) -> Ints:
     """In proportion to the classes, with at least one row of each of a legible number."""
     targets = model.data.targets
-    if len(targets) <= MOST_TRAINING_ROWS:
-        return np.arange(len(targets))
-    rows = np.flatnonzero(shuffled_holdout(targets, MOST_TRAINING_ROWS, 0) == 0)
+    rows = stratified_sample(targets, MOST_TRAINING_ROWS, 0)
     if 0 < targets.class_count <= 100:
         rows = np.union1d(rows, np.unique(targets.values, return_index=True)[1])
     return rows

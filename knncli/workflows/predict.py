@@ -92,18 +92,13 @@ def _copied_columns(
     model: Model, located: Located, warnings: list[str]
 ) -> tuple[list[str], dict[str, str]]:
     """The ids that the input has, and the heading of each kept column that is not one of them."""
-    ids = present_ids(model, located, warnings)
+    absent = [name for name in model.schema.ids if name not in located.names]
+    if lacking := [name for name in absent if not is_unnamed(name)]:
+        warnings.append(f"The input lacks the id column {listed(lacking)}, so the output does too.")
+    ids = [name for name in model.schema.ids if name not in absent]
     taken = {located.names[name] for name in ids}
     kept = {own: name for name, own in located.kept.items() if own not in taken}
     return ids, {name: own for own, name in kept.items()}
-
-
-def present_ids(model: Model, located: Located, warnings: list[str]) -> list[str]:
-    if lacking := [
-        name for name in model.schema.ids if name not in located.names and not is_unnamed(name)
-    ]:
-        warnings.append(f"The input lacks the id column {listed(lacking)}, so the output does too.")
-    return [name for name in model.schema.ids if name in located.names]
 
 
 def _made_names(model: Model, extras: Extras) -> list[str]:
