@@ -7,13 +7,13 @@ from knncli.errors import KnnError
 
 if TYPE_CHECKING:
     from knncli.estimator import KNN
-    from knncli.files.model_file import load
+    from knncli.files.model.file import load
 
 __all__ = ["KNN", "KnnError", "__version__", "load"]
 __version__ = "0.1.0"
 
 # Imported on first use, so that `knncli --help` loads neither NumPy nor pandas.
-_HOMES = {"KNN": "knncli.estimator", "load": "knncli.files.model_file"}
+_HOMES = {"KNN": "knncli.estimator", "load": "knncli.files.model.file"}
 
 
 def __getattr__(name: str) -> Any:

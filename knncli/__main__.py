@@ -1,3 +1,3 @@
-from knncli.cli.main import main
+from knncli.cli.process import main
 
 main()

@@ -9,11 +9,12 @@ from numpy.typing import ArrayLike
 
 from knncli import limits
 from knncli.core.arrays import Array, Floats, Ints, Points, row_spans
-from knncli.core.predictor import Predictor, require_rows
-from knncli.core.scores import score
-from knncli.core.space import Space
-from knncli.core.targets import Targets
+from knncli.core.predict.predictor import Predictor
+from knncli.core.predict.targets import Labels, Quantities, Targets
+from knncli.core.search.searcher import require_rows
+from knncli.core.selection.scores import score
 from knncli.core.threads import parallel_map
+from knncli.core.transforms.fitting import pipeline_in_units
 from knncli.errors import KnnError
 from knncli.settings import Settings
 
@@ -51,22 +52,22 @@ class KNN:
         numbers = _numbers(X, "X", 2)
         require_rows(self.settings.k, len(numbers))
         if self.settings.task == "regression":
-            targets = Targets(_quantities(y, len(numbers)))
+            targets: Targets = Quantities(_quantities(y, len(numbers)))
         else:
             classes, codes = _classes(_labels(y, len(numbers)))
             # The vote wants classes in the order that breaks its last tie.
             spellings = [label if isinstance(label, bytes) else str(label) for label in classes]
             self._by_spelling = np.argsort(np.array(spellings, object), kind="stable")
             self.classes_ = classes
-            targets = Targets(np.argsort(self._by_spelling)[codes], len(classes))
+            targets = Labels(np.argsort(self._by_spelling)[codes], len(classes))
         self._column_names = list(getattr(X, "columns", []))
-        space = Space.as_given(numbers.shape[1])
-        self._predictor = Predictor(Points.of_numbers(numbers), targets, space, self.settings)
+        pipeline = pipeline_in_units(np.ones(numbers.shape[1]), self.settings)
+        self._predictor = Predictor(Points.of_numbers(numbers), targets, pipeline, self.settings)
         return self
 
     def predict(self, X: ArrayLike) -> Array:
         """One label or quantity per row."""
-        prediction = self._fitted.predict(self._queries(X))["prediction"]
+        prediction = self._fitted.predict(self._queries(X)).values
         if self.settings.task == "regression":
             return prediction
         return self.classes_[self._by_spelling].take(prediction)
@@ -75,24 +76,19 @@ class KNN:
         """(rows, classes) shares of the vote, in the order of `classes_`."""
         if self.settings.task == "regression":
             raise KnnError("predict_proba needs a classification model.")
-        shares = self._fitted.predict(self._queries(X), ["proba"])["proba"]
+        shares = self._fitted.predict(self._queries(X), ["proba"]).proba
         return shares.take(np.argsort(self._by_spelling), axis=1)
 
     def kneighbors(self, X: ArrayLike) -> tuple[Floats, Ints]:
         """(rows, k) distances and training row indices, nearest first, then earliest first."""
-        k, names = self.settings.k, ("distances", "rows")
-        found = self._fitted.search(
-            self._queries(X),
-            k,
-            lambda neighbours: dict(zip(names, neighbours.nearest_rows(k), strict=True)),
-        )
-        return found["distances"], found["rows"]
+        distances, rows = self._fitted.searcher.nearest(self._queries(X), self.settings.k)
+        return distances, rows
 
     def score(self, X: ArrayLike, y: ArrayLike) -> float:
         """Accuracy, or R² for regression; NaN where that is undefined."""
         prediction = self.predict(X)
         if self.settings.task == "regression":
-            r2 = score(0, _quantities(y, len(prediction)), prediction).metrics()["r2"]
+            r2 = score(Quantities(_quantities(y, len(prediction))), prediction).metrics()["r2"]
             return math.nan if r2 is None else r2
         right = prediction == _labels(y, len(prediction))
         return float(right.mean()) if len(right) else math.nan
@@ -104,7 +100,7 @@ class KNN:
         return self._predictor
 
     def _queries(self, X: ArrayLike) -> Points:
-        numbers, width = _numbers(X, "X", 2), len(self._fitted.space.scales)
+        numbers, width = _numbers(X, "X", 2), self._fitted.searcher.points.width
         if numbers.shape[1] != width:
             raise KnnError(f"X has {numbers.shape[1]} columns, but the training rows had {width}.")
         names = list(getattr(X, "columns", []))

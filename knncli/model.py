@@ -1,24 +1,26 @@
-"""A fitted model: the training set, its schema and the settings."""
+"""A fitted model: the training set, its schema, the pipeline and the settings."""
 
 import warnings
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from knncli.core.arrays import Array, Points
-from knncli.core.predictor import Predictor, require_rows
+from knncli.core.predict.predictor import Predictor
+from knncli.core.predict.targets import Labels, Quantities, Targets
 from knncli.core.profile import Profile
-from knncli.core.space import Emphasis, Space
+from knncli.core.search.searcher import require_rows
+from knncli.core.threads import once
+from knncli.core.transforms.fitting import fit_pipeline, varying_columns
+from knncli.core.transforms.pipeline import Pipeline
 from knncli.errors import KnnError, UsageError, listed
-from knncli.options import Reading
 from knncli.settings import Settings
-from knncli.table.batch import Batch, Spelling
-from knncli.table.convert import convert, settle_spelling
+from knncli.table.batch import Batch
 from knncli.table.dataset import Dataset
-from knncli.table.feed import Feed
-from knncli.table.names import Request, header_names
+from knncli.table.encode import Encoded, encode
+from knncli.table.frames import frame_batch
+from knncli.table.monitoring import InputStatistics
 from knncli.table.schema import CATEGORY, Schema
 
 
@@ -30,14 +32,15 @@ def check_metric(schema: Schema, settings: Settings) -> None:
         )
 
 
-def profiled(data: Dataset, scale: str) -> tuple[Dataset, Profile]:
-    """The columns that count under this scaling, and their profile."""
+def usable(data: Dataset, grid: list[Settings]) -> tuple[Dataset, Profile]:
+    """The columns that any of the settings would use, which must suit them all."""
     profile = Profile.of(data.points.numbers)
-    if scale == "none":
-        return data, profile
-    numbers_vary, categories_vary = profile.varying(data.points)
-    profile = Profile(**{name: values[numbers_vary] for name, values in vars(profile).items()})
-    return data.without_constants(numbers_vary, categories_vary), profile
+    if all(settings.scale != "none" for settings in grid):
+        varying = varying_columns(data.points, profile)
+        data, profile = data.only(varying), profile[varying.numbers]
+    for settings in grid:
+        check_metric(data.schema, settings)
+    return data, profile
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,17 +48,20 @@ class Model:
     data: Dataset
     settings: Settings
     profile: Profile
-    space: Space
-    emphasis: Emphasis | None = None  # if tuning learned one; `space` already includes it
+    pipeline: Pipeline
+    saved_format: int | None = None  # of the file that it was loaded from
 
     @classmethod
-    def fit(cls, data: Dataset, settings: Settings, emphasis: Emphasis | None = None) -> "Model":
+    def fit(cls, data: Dataset, settings: Settings, pipeline: Pipeline | None = None) -> "Model":
+        """`pipeline` was learned on `data`. The model keeps only the columns that it uses."""
         require_rows(settings.k, len(data))
-        data, profile = profiled(data, settings.scale)
-        check_metric(data.schema, settings)
-        space = Space.learn(data.points, settings.scale, profile)
+        if pipeline and pipeline.selection:
+            data, pipeline = data.only(pipeline.selection), pipeline.on_selected()
+        data, profile = (
+            (data, Profile.of(data.points.numbers)) if pipeline else usable(data, [settings])
+        )
         return cls(
-            data, settings, profile, space.with_emphasis(emphasis) if emphasis else space, emphasis
+            data, settings, profile, pipeline or fit_pipeline(data.points, settings, profile)
         )
 
     @property
@@ -66,40 +72,41 @@ class Model:
     def classes(self) -> tuple[str, ...]:
         return self.schema.classes
 
-    @cached_property
+    @once
     def predictor(self) -> Predictor:
-        return Predictor(self.data.points, self.data.targets, self.space, self.settings)
+        return Predictor(self.data.points, self.data.targets, self.pipeline, self.settings)
 
-    def reading(self, given: Reading) -> Reading:
-        """The user's options, with the markers of a missing value that training had."""
-        return replace(given, na=self.schema.na + given.na)
+    def encode(self, batch: Batch) -> Encoded:
+        """The one way from a table's cells to the rows that `predictor` takes."""
+        return encode(self.schema, batch)
+
+    def as_targets(self, values: Array) -> Targets:
+        """New rows' targets. A class that the model lacks has a number past its own."""
+        return Labels(values, len(self.classes)) if self.classes else Quantities(values)
+
+    def statistics(self, encoded: Encoded) -> InputStatistics:
+        return InputStatistics.of(encoded, self.profile)
+
+    def warnings(self, statistics: InputStatistics) -> list[str]:
+        return statistics.warnings(self.data, self.profile)
 
     def predict(self, frame: pd.DataFrame) -> Array:
         """One label, as text, or one quantity per row. Columns are matched by name."""
-        prediction = self.predictor.predict(self._points(frame))["prediction"]
+        prediction = self.predictor.predict(self._points(frame)).values
         return np.array(self.classes, object)[prediction] if self.classes else prediction
 
     def predict_proba(self, frame: pd.DataFrame) -> pd.DataFrame:
         """Shares of the vote, with the frame's index and a column per class."""
         if not self.classes:
             raise KnnError("predict_proba needs a classification model.")
-        shares = self.predictor.predict(self._points(frame), ["proba"])["proba"]
+        shares = self.predictor.predict(self._points(frame), ["proba"]).proba
         return pd.DataFrame(shares, frame.index, list(self.classes))
 
     def _points(self, frame: pd.DataFrame) -> Points:
-        source = "The DataFrame"
         if not isinstance(frame, pd.DataFrame):
             raise KnnError(f"A saved model scores a DataFrame, not a {type(frame).__name__}.")
-        header = header_names(map(str, frame.columns))
-        located = Request(self.schema.names()).locate(header, source)
-        frame = frame.set_axis(header, axis=1)[located.used]
-        mixed = {name: "string" for name, kind in frame.dtypes.items() if kind == np.dtype(object)}
-        spelling = Spelling.of(self.reading(Reading()))
-        frame = frame.astype(mixed) if mixed else frame
-        batch = Batch(frame, located, source, "row", np.arange(len(frame)) + 1, spelling)
-        settle_spelling(self.schema, batch)
-        converted = convert(self.schema, batch)
-        converted.refuse(converted.bad)
-        for warning in Feed.of(converted, self.profile).warnings(self.data, self.profile):
+        encoded = self.encode(frame_batch(frame, self.schema.request()))
+        encoded.refuse(encoded.bad)
+        for warning in self.warnings(self.statistics(encoded)):
             warnings.warn(warning, stacklevel=3)
-        return converted.points
+        return encoded.points

@@ -61,10 +61,18 @@ class Reading:
     skip_rows: int = option(
         "Lines to skip at the top of each file.", "N", whole_number(0), default=0
     )
+    skip_footer: int = option(
+        "Lines to skip at the bottom of each file.", "N", whole_number(0), default=0
+    )
 
     def __post_init__(self) -> None:
         if self.thousands and self.thousands == self.decimal:
             raise UsageError("--thousands and --decimal must be different marks.")
+
+    @property
+    def decimal_mark(self) -> str | None:
+        """The one given, or implied by the thousands mark."""
+        return self.decimal or {".": ",", ",": "."}.get(self.thousands or "")
 
 
 TASKS = ("classification", "regression")
@@ -149,9 +157,6 @@ class Folding:
             )
 
 
-FORMATS = ("csv", "tsv", "parquet", "jsonl")
-
-
 @dataclass(frozen=True)
 class Writing:
     """Where and how a table is written."""
@@ -167,7 +172,7 @@ class Writing:
     format: str | None = option(
         "csv, tsv, parquet or jsonl. Default: from the file's name, else csv.",
         "NAME",
-        one_of(FORMATS),
+        str.lower,
         default=None,
     )
     verbatim: bool = switch("Do not put ' before text that a spreadsheet would run.")

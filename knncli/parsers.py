@@ -3,6 +3,7 @@
 import csv
 import io
 import math
+import re
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -11,6 +12,7 @@ from knncli.errors import UsageError, did_you_mean, listed, quoted
 Parser = Callable[[str], Any]  # raises ValueError with the rule that the text breaks
 BLANKS = " "  # as a separator: any run of spaces and tabs
 LEAVE_ONE_OUT = "loo"
+TWO_WAY_MARKER = r"[+-]?\d+,0+"  # one number or two markers: the file's decimal mark decides
 
 
 def parsed(name: str, parse: Parser, value: object) -> Any:
@@ -97,10 +99,8 @@ def date_pattern(text: str) -> str:
 
 
 def markers(text: str) -> tuple[str, ...]:
-    # A number with a decimal comma, such as -200,0, must not make 0 a marker.
-    whole, _, fraction = text.partition(",")
-    if whole.lstrip("+-").isdecimal() and fraction and not fraction.strip("0"):
-        return (whole,)
+    if re.fullmatch(TWO_WAY_MARKER, text.strip()):
+        return (text.strip(),)
     return tuple(marker.strip() for marker in text.split(","))
 
 

@@ -14,8 +14,12 @@ from knncli.cli.main import run
 ROOT = Path(__file__).parent.parent
 SAMPLES = ROOT / "sample_data"
 PUBLIC = Path(os.environ.get("KNNCLI_DATA", ROOT.parent / "shared" / "data"))
+PUBLIC_TABLES = sorted(PUBLIC.glob("tables/*.gz")) or [PUBLIC / "tables/absent.csv.gz"]
 PROGRAM = [sys.executable, "-m", "knncli"]
-needs_public_data = pytest.mark.skipif(not PUBLIC.is_dir(), reason="KNNCLI_DATA is not at hand")
+# Once the folder is named, a test that needs it fails rather than skips.
+needs_public_data = pytest.mark.skipif(
+    "KNNCLI_DATA" not in os.environ and not PUBLIC.is_dir(), reason="KNNCLI_DATA is not set"
+)
 
 
 class Done(NamedTuple):

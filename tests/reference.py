@@ -12,6 +12,26 @@ def tied(a, b):
     return math.isclose(a, b, rel_tol=1e-9)
 
 
+def quantile(value, training):
+    """From 0 to 1, for a column short enough that every value is a knot. A gap is the median."""
+    present = sorted(cell for cell in training if cell is not None)
+    value = (
+        statistics.median(present) if value is None else min(max(value, present[0]), present[-1])
+    )
+    knots = [
+        present[round(i * (len(present) - 1) / (len(training) - 1))] for i in range(len(training))
+    ]
+
+    def rank(knot):
+        return statistics.mean(i for i, other in enumerate(knots) if other == knot) / (
+            len(knots) - 1
+        )
+
+    below, above = max(x for x in knots if x <= value), min(x for x in knots if x >= value)
+    share = (value - below) / (above - below) if above > below else 0
+    return rank(below) + share * (rank(above) - rank(below))
+
+
 class Reference:
     def __init__(
         self,
@@ -24,9 +44,11 @@ class Reference:
         weights="uniform",
         scale="none",
         balanced=False,
+        row_weights=None,
     ):
         self.rows, self.targets = rows, targets
         self.k, self.metric, self.p, self.weights, self.balanced = k, metric, p, weights, balanced
+        self.row_weights = row_weights or [1] * len(rows)
         self.columns = []  # (position, median, size); the last two are None for a category
         for position, cells in enumerate(zip(*rows, strict=True)):
             present = [cell for cell in cells if cell is not None]
@@ -76,13 +98,21 @@ class Reference:
         if self.weights == "distance":
             exact = {i: place for i, place in places.items() if distances[i] == 0}
             places = exact or {i: place / distances[i] for i, place in places.items()}
-        return [(distances[i], self.targets[i], weight) for i, weight in places.items()]
+        return [
+            (distances[i], self.targets[i], weight * self.row_weights[i])
+            for i, weight in places.items()
+        ]
+
+    def class_weight(self, label):
+        return math.fsum(
+            w for w, y in zip(self.row_weights, self.targets, strict=True) if y == label
+        )
 
     def classify(self, query):
         """The winning label, and every voted label's share."""
         sizes, totals, nearest = Counter(self.targets), Counter(), {}
         for distance, label, weight in self.votes(query):
-            totals[label] += weight / sizes[label] if self.balanced else weight
+            totals[label] += weight / self.class_weight(label) if self.balanced else weight
             nearest[label] = min(distance, nearest.get(label, math.inf))
         leaders = [label for label in totals if tied(totals[label], max(totals.values()))]
         closest = min(nearest[label] for label in leaders)

@@ -8,7 +8,7 @@ from reference import Reference
 from test_shortlists import force
 
 import knncli
-from knncli.files import delimited
+from knncli.files.csv import reader as delimited
 
 
 def mixed_table(rng, size, *, categories=True):

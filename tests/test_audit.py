@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import PUBLIC, needs_public_data, write
+from conftest import PUBLIC_TABLES, needs_public_data, write
 
 
 def clusters(rng, size):
@@ -151,12 +151,14 @@ def test_drift_follows_its_formula(cli, audit):
 
 
 @needs_public_data
-@pytest.mark.parametrize("path", sorted(PUBLIC.glob("tables/*.gz")), ids=lambda path: path.name)
+@pytest.mark.parametrize("path", PUBLIC_TABLES, ids=lambda path: path.name)
 def test_clean_splits_of_real_tables_raise_no_alarm(cli, path):
     frame = pd.read_csv(path, engine="pyarrow").sample(frac=1, random_state=0)[:24_000]
     frame[: len(frame) * 3 // 4].to_parquet("t.parquet", index=False)
     frame[len(frame) * 3 // 4 :].to_parquet("n.parquet", index=False)
-    cli("fit t.parquet", "-t target --task regression" if "target" in frame else "-t label")
+    texts = frame.iloc[:, :-1].select_dtypes(exclude="number").columns
+    target = "-t target --task regression" if "target" in frame else "-t label"
+    cli("fit t.parquet", target, [f"--categorical={name}" for name in texts])
     assert all(gate["passed"] for gate in cli("audit n.parquet --json", GATES).json["gates"])
 
 

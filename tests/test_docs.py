@@ -52,9 +52,17 @@ def test_examples_run(page):
         subprocess.run([sys.executable, "-c", script], check=True)
 
 
+CONFIG_EFFECTS = {
+    "diabetes-cv.yaml": ["60 settings", "passed  rmse is"],
+    "penguins-audit.yaml": ["passed  rows is 258", "passed  label_issues", "passed  missing"],
+    "penguins-fit.yaml": ["k=7, euclidean, distance weights", "in --ignore", "from --id"],
+}
+
+
 @pytest.mark.parametrize("config", sorted((ROOT / "configs").iterdir()), ids=lambda path: path.name)
-def test_each_config_runs_by_the_command_in_its_first_line(config):
-    assert "rows" in shell(config.read_text().splitlines()[0].lstrip("# "))
+def test_each_config_takes_effect_by_the_command_in_its_first_line(config):
+    shown = shell(config.read_text().splitlines()[0].lstrip("# "))
+    assert [effect for effect in CONFIG_EFFECTS[config.name] if effect not in shown] == []
 
 
 def test_the_demo_uses_all_the_sample_data():

@@ -6,7 +6,7 @@ import pytest
 from conftest import PUBLIC, needs_public_data, write
 
 from knncli import limits
-from knncli.files import delimited
+from knncli.files.csv import reader as delimited
 
 ROWS = np.arange(40)
 

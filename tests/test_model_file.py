@@ -6,10 +6,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import SAMPLES, write
+from conftest import SAMPLES, files_here, write
 
 import knncli
-from knncli.files.model_file import FORMAT_VERSION
+from knncli.core.transforms import fitting
+from knncli.core.transforms.impute import Impute
+from knncli.files.model.file import FORMAT_VERSION, write_model
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -19,19 +21,39 @@ def members():
         return dict(archive)
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-def test_a_model_of_every_released_format_opens_whole(cli, version):
-    """Each is a tuned penguin model with rank scaling, a linear map, categories, gaps and ids."""
-    model = FIXTURES / f"format-{version}.npz"
-    scored = cli("predict --proba --neighbors", model, FIXTURES / "penguins.csv").out
-    expected = pd.read_csv(FIXTURES / f"format-{version}.csv")
-    pd.testing.assert_frame_equal(pd.read_csv(io.StringIO(scored)), expected, rtol=1e-9)
+SORTS = {"penguins": "linear map", "map": "linear map", "weights": "column weights"}
+
+
+@pytest.mark.parametrize(
+    "model", sorted(FIXTURES.glob("format-*/*.npz")), ids=lambda path: path.stem
+)
+def test_a_model_of_every_released_format_answers_as_it_did(cli, model):
+    """The expected rows were written by the release that saved the model."""
+    expected = pd.read_csv(model.with_suffix(".csv"))
+    new = FIXTURES / ("new-penguins.csv" if model.stem == "penguins" else "new-orders.csv")
+    options = "--novelty" * ("novelty" in expected), "--proba" * ("regression" not in model.stem)
+    with Path("again.npz").open("wb") as stream:
+        write_model(knncli.load(model), stream)
+    for path in (model, "again.npz"):
+        scored = pd.read_csv(io.StringIO(cli("predict --neighbors", path, new, *options).out))
+        pd.testing.assert_frame_equal(scored, expected, rtol=1e-9)
     report = cli("inspect --json", model).json
-    assert (report["rows"], report["learned"], len(report["features"])) == (
-        258,
-        "linear map",
-        6,
+    assert (report["learned"], f"format-{report['format_version']}") == (
+        SORTS.get(model.stem),
+        model.parent.name,
     )
+
+
+def test_a_model_that_would_not_load_is_never_saved(cli, monkeypatch):
+    monkeypatch.setattr(fitting, "Impute", lambda medians: Impute(medians[1:]))
+    assert "inconsistent medians" in cli("fit -t species", SAMPLES / "iris-train.csv", code=1).err
+    assert files_here() == []
+
+
+def test_tuning_among_metrics_that_use_different_columns(cli):
+    pd.read_csv(SAMPLES / "iris-train.csv").assign(constant=3).to_csv("t.csv", index=False)
+    cli("fit t.csv -t species --tune --metric euclidean,cosine -q")
+    assert cli("evaluate model.npz t.csv --json").json["metrics"]["accuracy"] > 0.9
 
 
 def test_the_same_input_gives_the_same_bytes_under_any_name(cli, penguins):
@@ -58,7 +80,9 @@ def edited_header(arrays, edit):
         (lambda arrays: {"numbers": arrays["numbers"][1:]}, "inconsistent"),
         (lambda arrays: {"numbers": arrays["numbers"] + np.inf}, "numbers"),
         (lambda arrays: {"codes": -arrays["codes"]}, "codes"),
-        (lambda arrays: {"scales": arrays["scales"] * 0}, "scales"),
+        (lambda arrays: {"step1_scales": arrays["step1_scales"] * 0}, "scales"),
+        (lambda arrays: {"mismatch": arrays["mismatch"][1:]}, "pipeline"),
+        (lambda arrays: {"row_weights": np.zeros(258)}, "row weights"),
         (lambda arrays: {"id_ends": arrays["id_ends"] * 9}, "damaged"),
         (
             lambda arrays: edited_header(arrays, lambda header: header["settings"].update(k=999)),

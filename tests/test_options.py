@@ -1,5 +1,6 @@
 """Flags and configs."""
 
+import re
 import subprocess
 import sys
 
@@ -84,3 +85,13 @@ def test_help_and_version_load_neither_numpy_nor_pandas(arguments):
     assert done.returncode == 0
     assert ("Example" if "h" in arguments else knncli.__version__) in done.stdout
     assert not {"numpy", "pandas"} & set(done.stderr.split())
+
+
+@pytest.mark.parametrize(
+    ("command", "usage"),
+    [("", "COMMAND"), ("fit", "[OPTIONS] DATA... "), ("predict", "[OPTIONS] MODEL [DATA...] ")],
+)
+def test_help_shows_no_python_types(cli, command, usage):
+    shown = cli(command, "--help").out
+    assert usage in shown
+    assert not re.search(r"<(bool|list|str)|BOOLEAN|TEXT ", shown)

@@ -16,7 +16,7 @@ import pytest
 from conftest import process, write
 
 from knncli import limits
-from knncli.files import delimited
+from knncli.files.csv import reader as delimited
 
 _rng = np.random.default_rng(0)
 TABLE = pd.DataFrame({
@@ -185,14 +185,19 @@ def test_the_decimal_mark_is_decided_once_per_file(cli):
     write("n.csv", "x;z / 0,5;0 / " + "1,234;0 / " * 900 + "1200;0")
     assert cli("predict model.npz n.csv").table.prediction.tolist() == ["small"] * 901 + ["large"]
     write("n.csv", "x;z / " + "1.234;0 / " * 900 + "2,5;0")
-    assert "line 902" in cli("predict model.npz n.csv", code=1).err
+    assert "line 2, column 'x': '1.234' is not" in cli("predict model.npz n.csv", code=1).err
 
 
 def test_a_point_between_semicolons_may_mark_thousands(cli):
     write("t.csv", "x;y / 1.500;a / 900;b")
     assert "line 2, column 'x': in '1.500'" in cli("fit t.csv -t y -k 1", code=1).err
     assert "900 to 1500" in cli("fit t.csv -t y -k 1 --thousands .").out
-    assert "1.5 to 900" in cli("fit -t y -k 1", write("t.csv", "x;y / 1.500;a / 900.000;b")).out
+    write("t.csv", "x;y / 1.500;a / 900.000;b")
+    assert "--decimal ." in cli("fit t.csv -t y -k 1", code=1).err
+    assert "1.5 to 900" in cli("fit t.csv -t y -k 1 --decimal .").out
+    assert (
+        "0.25 to 900" in cli("fit -t y -k 1", write("t.csv", "x;y / 1.500;a / 900;b / 0.250;a")).out
+    )
 
 
 def test_a_column_that_only_a_later_file_has_is_reported(cli):

@@ -47,13 +47,18 @@ def on_a_terminal(command):
 
 @pytest.mark.usefixtures("awkward")
 @pytest.mark.parametrize(
-    "command", ["inspect model.npz", "evaluate model.npz t.csv", "cv t.csv -t y"]
+    ("command", "name"),
+    [
+        ("inspect model.npz", "size [cm]"),
+        ("evaluate model.npz t.csv", "y predicted"),
+        ("cv t.csv -t y", "y cross-validated"),
+    ],
 )
-def test_text_is_shown_as_written_and_whole(cli, command):
+def test_text_is_shown_as_written_and_whole(cli, command, name):
     shown = cli(command).out
     assert "\x1b" not in shown
     assert all(label.replace("\x1b", "\\x1b") in shown for label in LABELS)
-    assert "size [cm]" in shown or "inspect" not in command
+    assert name in shown
 
 
 @pytest.mark.usefixtures("awkward")

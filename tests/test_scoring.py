@@ -10,9 +10,9 @@ from reference import Reference
 from sklearn import metrics
 from test_answer import cells, mixed_table
 
-from knncli.core import folds
-from knncli.core.targets import Targets
-from knncli.files import delimited
+from knncli.core.predict.targets import Labels
+from knncli.core.selection import folds
+from knncli.files.csv import reader as delimited
 
 
 def noisy(rng, size, classes):
@@ -185,7 +185,7 @@ def test_small_tables(cli):
 def test_folds_are_stratified_and_groups_stay_whole():
     rng = np.random.default_rng(0)
     targets, group = (
-        Targets(np.repeat([0, 1, 2], [50, 30, 20]), 3),
+        Labels(np.repeat([0, 1, 2], [50, 30, 20]), 3),
         np.sort(rng.integers(12, size=100)),
     )
     assert (pd.crosstab(folds.shuffled_folds(targets, 5, 0), targets.values) == [10, 6, 4]).all(

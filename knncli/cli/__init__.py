@@ -1,1 +1,1 @@
-"""The command line. A command imports its workflow only when it runs, to keep --help quick."""
+"""The command line. A command imports its work only when it runs, to keep --help quick."""

@@ -30,9 +30,9 @@ def audit(
 
     Example: `knncli audit train.csv -t species --max label_issues=0.02 -o findings.csv`
     """
+    from knncli.commands.audit import audit
     from knncli.report.audit import audit_json, show_audit
-    from knncli.workflows.audit import audit
 
-    with common.running(data, reading, own.against) as run:
-        result = audit(run, columns, own.against, writing, gates)
-    common.report(run, lambda: audit_json(result), lambda: show_audit(result), result.gates)
+    with common.running(data, reading, own.against) as context:
+        result = audit(context, columns, own.against, writing, gates)
+    common.report(context, lambda: audit_json(result), lambda: show_audit(result), result.gates)

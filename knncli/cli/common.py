@@ -12,9 +12,9 @@ from knncli.parsers import whole_number
 from knncli.report.messages import progress_bar, say
 
 if TYPE_CHECKING:
+    from knncli.commands.shared.context import Context
+    from knncli.commands.shared.gates import Gate
     from knncli.report.page import Json
-    from knncli.workflows.gates import Gate
-    from knncli.workflows.run import Run
 
 GATE_FAILED = 3
 
@@ -42,15 +42,15 @@ class Common:
         model: str | None = None,
         *,
         show_progress: bool = True,
-    ) -> Iterator["Run"]:
+    ) -> Iterator["Context"]:
         """No `data` means no tables, and an empty list means standard input."""
-        from knncli.workflows.run import start_run
+        from knncli.commands.shared.context import start_context
 
         with progress_bar(shown=show_progress and not self.quiet) as progress:
-            run = start_run(data, reading, (model, self.config), progress, self.threads)
-            yield run
+            context = start_context(data, reading, (model, self.config), progress, self.threads)
+            yield context
         if not self.quiet:
-            for warning in run.warnings:
+            for warning in context.warnings:
                 say("Warning", warning)
 
 
@@ -60,7 +60,7 @@ class Reporting(Common):
 
     def report(
         self,
-        run: "Run",
+        context: "Context",
         as_json: Callable[[], "Json"],
         show: Callable[[], None],
         gates: Sequence["Gate"] | None = None,
@@ -68,7 +68,7 @@ class Reporting(Common):
         from knncli.report.page import print_json
 
         if self.json:
-            print_json(as_json(), run.warnings, gates)
+            print_json(as_json(), context.warnings, gates)
         else:
             show()
         enforce(gates or [])

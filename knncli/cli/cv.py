@@ -35,18 +35,18 @@ def cv(
 
     Example: `knncli cv train.csv -t species -k 1..30 --weights uniform,distance -o model.npz`
     """
+    from knncli.commands.cv import cv
+    from knncli.commands.shared.gates import all_passed
     from knncli.report.cv import show_validation, validation_json
     from knncli.report.pictures.canvas import open_picture
     from knncli.report.pictures.scores import draw_validation
-    from knncli.workflows.cv import cv
-    from knncli.workflows.gates import all_passed
 
-    with common.running(data, reading) as run, open_picture(own.plot, run.inputs) as draw:
-        result = cv(run, columns, grid, folding, gates, own.select, own.output)
+    with common.running(data, reading) as context, open_picture(own.plot, context.inputs) as draw:
+        result = cv(context, columns, grid, folding, gates, own.select, own.output)
         draw(lambda figure: draw_validation(figure, result))
     saved_as = own.output if all_passed(result.gates) else None
     common.report(
-        run,
+        context,
         lambda: validation_json(result),
         lambda: show_validation(result, saved_as),
         result.gates,

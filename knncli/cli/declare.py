@@ -11,10 +11,14 @@ from knncli.errors import UsageError, did_you_mean, quoted
 from knncli.options import Option
 from knncli.parsers import column_names, one_of, parsed
 
-ModelPath = Annotated[str, typer.Argument(metavar="MODEL", help="A model that fit saved.")]
+ModelPath = Annotated[
+    str, typer.Argument(metavar="MODEL", help="A model that fit saved.", hidden=True)
+]
 _DATA_HELP = "CSV, TSV or Parquet files, a folder of Parquet parts, or - for standard input."
-Data = Annotated[list[str], typer.Argument(metavar="DATA...", help=_DATA_HELP)]
-OptionalData = Annotated[list[str] | None, typer.Argument(metavar="[DATA...]", help=_DATA_HELP)]
+Data = Annotated[list[str], typer.Argument(metavar="DATA...", help=_DATA_HELP, hidden=True)]
+OptionalData = Annotated[
+    list[str] | None, typer.Argument(metavar="[DATA...]", help=_DATA_HELP, hidden=True)
+]
 
 _SWITCH_WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
@@ -54,6 +58,15 @@ def as_typer_command(function: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
+def argument_help(function: Callable[..., None]) -> str:
+    """In place of Typer's own list of arguments, which shows their Python types."""
+    parameters = inspect.signature(function).parameters.values()
+    arguments = [
+        one.annotation.__metadata__[0] for one in parameters if not is_dataclass(one.annotation)
+    ]
+    return "\n\n".join(f"**{one.metavar.strip('[.]')}**: {one.help}" for one in arguments)
+
+
 def _option(item: Field[Any]) -> Option:
     option: Option = item.metadata["option"]
     return option
@@ -68,9 +81,7 @@ def _parameter(item: Field[Any], heading: str) -> inspect.Parameter:
     option = _option(item)
     kind = bool if not option.metavar else list[str] | None if option.repeatable else str | None
     names = [name for name in (option.short, _flag(item.name)) if name]
-    flag = typer.Option(
-        *names, help=option.help, metavar=option.metavar or None, rich_help_panel=heading
-    )
+    flag = typer.Option(*names, help=option.help, metavar=option.metavar, rich_help_panel=heading)
     default = None if option.metavar else False
     return inspect.Parameter(
         item.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, flag]

@@ -31,15 +31,18 @@ def evaluate(
 
     Example: `knncli evaluate model.npz test.csv --min accuracy=0.95`
     """
-    from knncli.files.model_file import load
+    from knncli.commands.evaluate import evaluate
+    from knncli.files.model.file import load
     from knncli.report.pictures.canvas import open_picture
     from knncli.report.pictures.scores import draw_evaluation
     from knncli.report.scores import evaluation_json, show_evaluation
-    from knncli.workflows.evaluate import evaluate
 
-    with common.running(data, reading, model) as run, open_picture(own.plot, run.inputs) as draw:
-        result = evaluate(run, load(model), gates, cluster.scheduler)
+    with (
+        common.running(data, reading, model) as context,
+        open_picture(own.plot, context.inputs) as draw,
+    ):
+        result = evaluate(context, load(model), gates, cluster.scheduler)
         draw(lambda figure: draw_evaluation(figure, result))
     common.report(
-        run, lambda: evaluation_json(result), lambda: show_evaluation(result), result.gates
+        context, lambda: evaluation_json(result), lambda: show_evaluation(result), result.gates
     )

@@ -22,10 +22,10 @@ def explain(
 
     Example: `knncli explain model.npz new.csv --row 3`
     """
-    from knncli.files.model_file import load
+    from knncli.commands.explain import explain
+    from knncli.files.model.file import load
     from knncli.report.explain import explanation_json, show_explanation
-    from knncli.workflows.explain import explain
 
-    with common.running(data, reading, model) as run:
-        result = explain(run, load(model), own.row)
-    common.report(run, lambda: explanation_json(result), lambda: show_explanation(result))
+    with common.running(data, reading, model) as context:
+        result = explain(context, load(model), own.row)
+    common.report(context, lambda: explanation_json(result), lambda: show_explanation(result))

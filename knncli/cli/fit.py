@@ -24,14 +24,14 @@ def fit(
 
     Example: `knncli fit train.csv -t species -o model.npz`
     """
+    from knncli.commands.fit import fit
     from knncli.report.model import model_json, show_model
-    from knncli.workflows.fit import fit
 
-    with common.running(data, reading) as run:
-        fitted = fit(run, columns, grid, own.output, own.seed if own.tune else None)
+    with common.running(data, reading) as context:
+        fitted = fit(context, columns, grid, own.output, own.seed if own.tune else None)
     if common.json or not common.quiet:
         common.report(
-            run,
+            context,
             lambda: model_json(fitted.model, fitted.tuned),
             lambda: show_model(fitted.model, f"Saved {own.output}", fitted.tuned),
         )

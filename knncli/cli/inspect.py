@@ -8,9 +8,9 @@ def inspect(model: ModelPath, common: Reporting) -> None:
 
     Example: `knncli inspect model.npz --json`
     """
-    from knncli.files.model_file import load
+    from knncli.files.model.file import load
     from knncli.report.model import model_json, show_model
 
-    with common.running(None, Reading(), model) as run:
+    with common.running(None, Reading(), model) as context:
         loaded = load(model)
-    common.report(run, lambda: model_json(loaded), lambda: show_model(loaded, model))
+    common.report(context, lambda: model_json(loaded), lambda: show_model(loaded, model))

@@ -32,16 +32,16 @@ def plot(
 
     Example: `knncli plot model.npz test.csv -o model.png`
     """
-    from knncli.files.model_file import load
+    from knncli.commands.plot import scene
+    from knncli.files.model.file import load
     from knncli.report.pictures.canvas import open_picture
     from knncli.report.pictures.scene import draw_scene
-    from knncli.workflows.plot import scene
 
     with (
-        common.running(data or None, reading, model) as run,
-        open_picture(own.output, run.inputs) as draw,
+        common.running(data or None, reading, model) as context,
+        open_picture(own.output, context.inputs) as draw,
     ):
-        laid_out = scene(run, load(model), own.columns)
+        laid_out = scene(context, load(model), own.columns)
         draw(lambda figure: draw_scene(figure, laid_out))
     if on_terminal() and not common.quiet:
         say("", f"Wrote {own.output}")

@@ -24,12 +24,12 @@ def predict(
 
     Example: `cat new.csv | knncli predict model.npz --proba > scored.csv`
     """
-    from knncli.files.model_file import load
-    from knncli.workflows.predict import predict
+    from knncli.commands.predict import predict
+    from knncli.files.model.file import load
 
     rows_on_screen = not writing.output and sys.stdout.isatty()
-    with common.running(data or [], reading, model, show_progress=not rows_on_screen) as run:
-        result = predict(run, load(model), extras, writing, gates, cluster.scheduler)
+    with common.running(data or [], reading, model, show_progress=not rows_on_screen) as context:
+        result = predict(context, load(model), extras, writing, gates, cluster.scheduler)
     enforce(result.gates)
     if writing.output and on_terminal() and not common.quiet:
         say("", f"Wrote {counted(result.rows, 'row')} to {writing.output}")

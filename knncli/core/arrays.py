@@ -14,6 +14,7 @@ Mask = NDArray[np.bool_]
 
 # Elements per step of an element-wise loop: fits the L2 cache, yet hides the cost of a call.
 CHUNK = 1 << 16
+EINSUM_BUFFER = 8192  # elements
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,9 @@ class Points:
     @classmethod
     def of_numbers(cls, numbers: Array) -> "Points":
         return cls(numbers, np.empty((len(numbers), 0), np.int32))
+
+    def with_numbers(self, numbers: Array) -> "Points":
+        return Points(numbers, self.codes)
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -76,6 +80,34 @@ def group_order(keys: Ints, key_count: int) -> Ints:
     packed = (keys.astype(np.intp) << position_bits) | np.arange(len(keys))
     packed.sort()
     return packed & ((1 << position_bits) - 1)
+
+
+def sum_rows(subscripts: str, *matrices: Array) -> Floats:
+    """An `einsum` over the columns, which rounds a row the same wherever it stands.
+
+    BLAS does not, and neither does `einsum` itself on a lone row that is longer than its buffer.
+    """
+    total: Floats = np.einsum(subscripts, *(one[..., :EINSUM_BUFFER] for one in matrices))
+    for start in range(EINSUM_BUFFER, matrices[0].shape[1], EINSUM_BUFFER):
+        total += np.einsum(
+            subscripts, *(one[..., start : start + EINSUM_BUFFER] for one in matrices)
+        )
+    return total
+
+
+def row_maxima(sizes: Array) -> Array:
+    # NumPy reduces short rows slowly, so a narrow matrix is reduced down its transpose.
+    maxima: Array = sizes.T.copy().max(axis=0) if sizes.shape[1] < 32 else sizes.max(axis=1)
+    return maxima
+
+
+def any_in_row(cells: Mask) -> Mask:
+    """`any(axis=1)` is slow on short rows. This is quick where cells are mostly alike."""
+    if cells.shape[1] and cells.all():
+        return np.ones(len(cells), bool)
+    rows = np.zeros(len(cells), bool)
+    rows[np.flatnonzero(cells) // max(cells.shape[1], 1)] = True
+    return rows
 
 
 def narrowest(numbers: Array) -> Array:

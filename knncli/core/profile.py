@@ -4,10 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from knncli.core.arrays import Array, Floats, Mask, Points, spans
+from knncli.core.arrays import Array, Floats, Mask, spans
 from knncli.core.threads import parallel_map
-
-RANK_KNOTS = 256
 
 
 @dataclass(frozen=True)
@@ -30,9 +28,8 @@ class Profile:
         described = np.array([column for group in groups for column in group]).reshape(width, 5)
         return cls(*described.T.copy())
 
-    def varying(self, points: Points) -> tuple[Mask, Mask]:
-        """Which number columns, and which category columns, are not constant."""
-        return self.low < self.high, (points.codes != points.codes[0]).any(axis=0)
+    def __getitem__(self, columns: Mask) -> "Profile":
+        return Profile(**{name: values[columns] for name, values in vars(self).items()})
 
 
 def sorted_columns(numbers: Array) -> Array:
@@ -62,14 +59,3 @@ def _describe(ordered: Array) -> tuple[float, ...]:
     values -= values.mean()
     deviation = (high - low) * np.sqrt(np.einsum("i,i", values, values) / len(values))
     return low, median, high, deviation, 1 - len(values) / len(ordered)
-
-
-def rank_knots(numbers: Array) -> Floats:
-    """(columns, knots): evenly spaced quantiles, which are all the values of a short column."""
-    count = max(min(len(numbers), RANK_KNOTS), 2)
-    knots = np.zeros((numbers.shape[1], count))
-    for column in range(len(knots)):
-        values = present(sorted_columns(numbers[:, column, None])[0])
-        if len(values):
-            knots[column] = values[np.rint(np.linspace(0, len(values) - 1, count)).astype(np.intp)]
-    return knots + 0.0

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import cache
-from typing import TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -41,6 +41,36 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> l
             return list(pool.map(function, jobs))
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
+
+
+class once(Generic[Result]):  # noqa: N801 (a decorator)
+    """A `cached_property` that is computed once, however many threads ask for it first.
+
+    That class has no lock from Python 3.12, and before then one lock for all instances.
+    """
+
+    def __init__(self, compute: Callable[[Any], Result]) -> None:
+        self._compute, self._name = compute, compute.__name__
+
+    def __get__(self, instance: object, owner: type | None = None) -> Result:
+        if instance is None:
+            return cast(Result, self)
+        stored = vars(instance)
+        with stored.setdefault("_once_lock", _Lock()).held:
+            if self._name not in stored:
+                stored[self._name] = self._compute(instance)
+        value: Result = stored[self._name]
+        return value
+
+
+class _Lock:
+    """Its owner can still be pickled: the copy gets a new lock."""
+
+    def __init__(self) -> None:
+        self.held = threading.RLock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Lock, ()
 
 
 class _SharedBlasLimit:

@@ -1,85 +1,196 @@
-"""Read a Parquet file in runs of row groups, each of which another machine could read alone."""
+"""Read a Parquet file in batches, or divide it into row groups for other machines to read."""
 
+import hashlib
+import os
+import shutil
+import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import IO
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from knncli.core.threads import thread_count
-from knncli.files.sources import Source, reading_errors
-from knncli.options import Reading
-from knncli.table.batch import Batch, Spelling, frame_of
-from knncli.table.names import Located, Request, header_names
+from knncli.files.pandas_metadata import PandasMetadata, with_periods_as_text
+from knncli.files.sources import OpenTable, Source, changed, reading_errors
+from knncli.table.batch import Batch, Origin, frame_of
+from knncli.table.names import header_names
+from knncli.table.parse.value_format import ValueFormat
+from knncli.table.settle import first_format
 
 BATCH_CELLS = 1 << 20
+FOOTER_BYTES = 1 << 16
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """Some of a file's row groups, and how to make batches of them."""
+
+    origin: Origin
+    groups: range
+    start: int  # rows before them
+    total: int  # rows of the file that are wanted
+    as_floats: set[str]
+    constants: dict[str, str]  # columns that the file's folders name
+    counters: dict[str, range]  # columns that only its metadata holds
+
+    def batches(self, file: pq.ParquetFile, value_format: ValueFormat) -> Iterator[Batch]:
+        located, start = self.origin.located, self.start
+        stored = dict(zip(located.header, file.schema_arrow.names, strict=False))
+        columns = {stored[name]: name for name in located.used if name in stored}
+        size, threads = batch_rows(self.origin), thread_count() > 1
+        for part in (
+            file.iter_batches(size, self.groups, list(columns), threads) if self.groups else ()
+        ):
+            if rows := max(min(len(part), self.total - start), 0):
+                yield self._batch(
+                    pa.table(part[:rows]), columns, range(start, start + rows), value_format
+                )
+                start += rows
+        if not self.total and not self.groups.start:
+            yield self._batch(file.schema_arrow.empty_table(), columns, range(0), value_format)
+
+    def _batch(
+        self, table: pa.Table, columns: dict[str, str], rows: range, value_format: ValueFormat
+    ) -> Batch:
+        table = table.select(list(columns)).rename_columns(list(columns.values()))
+        table.validate(full=True)
+        arrays = dict(zip(table.column_names, with_periods_as_text(table), strict=True))
+        positions = np.arange(rows.start, rows.stop)
+        arrays |= {name: pa.repeat(value, len(rows)) for name, value in self.constants.items()}
+        arrays |= {
+            name: pa.array(one.start + one.step * positions) for name, one in self.counters.items()
+        }
+        for name in self.as_floats & arrays.keys():
+            if pa.types.is_integer(arrays[name].type) or arrays[name].type == pa.float32():
+                arrays[name] = arrays[name].cast(pa.float64(), safe=False)
+        final = self.total if rows.stop == self.total else None
+        return Batch(
+            frame_of(pa.table(arrays)), self.origin, positions + 1, value_format, "", final
+        )
 
 
 @dataclass(frozen=True)
 class RowGroups:
-    source: Source
-    file: str | IO[bytes]  # an absolute path, or a copy of a pipe
-    groups: range
-    rows_before: int
-    located: Located
-    spelling: Spelling
+    """Rows that are not read yet, and that any machine with the same file can read."""
+
+    path: str
+    fingerprint: bytes
+    rows: _Rows
+    value_format: ValueFormat
+
+    @property
+    def origin(self) -> Origin:
+        return self.rows.origin
 
     def batches(self) -> Iterator[Batch]:
-        """At least one, even if there are no rows."""
-        with reading_errors(self.source.name), _open(self.file) as file:
-            stored = dict(zip(self.located.header, file.schema_arrow.names, strict=False))
-            columns = {stored[name]: name for name in self.located.used if name in stored}
-            size, start = _batch_rows(self.located), self.rows_before + 1
-            threads = thread_count() > 1
-            for part in (
-                file.iter_batches(size, self.groups, list(columns), threads) if self.groups else ()
-            ):
-                yield self._batch(pa.table(part), columns, start)
-                start += len(part)
-            if start == self.rows_before + 1:
-                yield self._batch(file.schema_arrow.empty_table(), columns, start)
-
-    def _batch(self, table: pa.Table, columns: dict[str, str], start: int) -> Batch:
-        table = table.select(list(columns)).rename_columns(list(columns.values()))
-        table.validate(full=True)
-        for name, value in self.source.partition:
-            if name not in table.column_names:
-                table = table.append_column(name, pa.repeat(value, len(table)))
-        positions = np.arange(start, start + len(table))
-        return Batch(
-            frame_of(table), self.located, self.source.name, "row", positions, self.spelling
-        )
+        with reading_errors(self.origin.name), _opened(Source.at(self.path)) as file:
+            if _fingerprint(file) != self.fingerprint:
+                raise changed(self.origin.name)
+            yield from self.rows.batches(_parquet_file(file), self.value_format)
 
 
-def read_parquet(
-    source: Source, place: str | IO[bytes], request: Request, reading: Reading
-) -> list[RowGroups]:
-    with _open(place) as file:
-        header = header_names(file.schema_arrow.names)
-        sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
-    header += [name for name, _ in source.partition if name not in header]
-    located, spelling = request.locate(header, source.name), Spelling.of(reading)
-    pieces, first, rows_before, rows = [], 0, 0, 0
-    for stop, size in enumerate(sizes, 1):
-        rows += size
-        if rows >= _batch_rows(located) or stop == len(sizes):
-            pieces.append(
-                RowGroups(source, place, range(first, stop), rows_before, located, spelling)
-            )
-            first, rows_before, rows = stop, rows_before + rows, 0
-    return pieces or [RowGroups(source, place, range(0), 0, located, spelling)]
+def read_parquet(table: OpenTable) -> Iterator[Batch | RowGroups]:
+    with ExitStack() as stack:
+        if table.is_on_disk:
+            handle = stack.enter_context(_opened(table.source))
+        else:
+            handle = stack.enter_context(tempfile.TemporaryFile())  # Parquet is read from its end
+            shutil.copyfileobj(table.stream, handle)
+        file = _parquet_file(handle)
+        rows, value_format = _all_rows(file, table), first_format(table.reading, table.request)
+        if table.is_shared and table.is_on_disk and _is_settled(file, rows, table, value_format):
+            path, fingerprint = str(Path(table.source.path).absolute()), _fingerprint(handle)
+            if table.is_shared(path, fingerprint):
+                yield from (
+                    RowGroups(path, fingerprint, run, value_format) for run in _runs(file, rows)
+                )
+                return
+        # In the same runs as on a cluster, since batches become a Parquet output's row groups.
+        for batch in (one for run in _runs(file, rows) for one in run.batches(file, value_format)):
+            yield (batch := table.settle(replace(batch, value_format=value_format)))
+            value_format = batch.value_format
 
 
-def _open(place: str | IO[bytes]) -> pq.ParquetFile:
-    # Opened here, because pyarrow would take a path for a URL or expand its ~.
-    file = pa.OSFile(place) if isinstance(place, str) else place
-    return pq.ParquetFile(
-        file, buffer_size=1 << 16, pre_buffer=False, page_checksum_verification=True
+def fingerprint_at(path: str) -> bytes | None:
+    with suppress(OSError), pa.OSFile(os.fsencode(path)) as file:
+        return _fingerprint(file)
+    return None
+
+
+def batch_rows(origin: Origin) -> int:
+    width = max(len(origin.located.used), 1)
+    return min(max(BATCH_CELLS // width, min(4096, 8 * BATCH_CELLS // width)), 1 << 17)
+
+
+def _all_rows(file: pq.ParquetFile, table: OpenTable) -> _Rows:
+    schema, size = file.schema_arrow, file.metadata.num_rows
+    header, declared = header_names(schema.names), PandasMetadata.of(schema, size)
+    counters = {name: one for name, one in declared.counters.items() if name not in header}
+    header += counters
+    constants = {name: value for name, value in table.source.partition if name not in header}
+    located = table.request.locate([*header, *constants], table.source.name)
+    return _Rows(
+        Origin(table.source.name, "row", located, None, declared.categorical, declared.index),
+        range(file.num_row_groups),
+        0,
+        max(size - table.reading.skip_footer, 0),
+        located.parsable(table.request),
+        constants,
+        counters,
     )
 
 
-def _batch_rows(located: Located) -> int:
-    width = max(len(located.used), 1)
-    return min(max(BATCH_CELLS // width, min(4096, 8 * BATCH_CELLS // width)), 1 << 17)
+def _is_settled(
+    file: pq.ParquetFile, rows: _Rows, table: OpenTable, value_format: ValueFormat
+) -> bool:
+    """Whether each row group can be read alone: no row has to show how others are spelled."""
+    names = rows.origin.located.names
+    kinds = dict(zip(rows.origin.located.header, file.schema_arrow.types, strict=False))
+
+    def is_typed(name: str) -> bool:
+        kind = kinds.get(names[name], pa.string())
+        return bool(pa.types.is_primitive(kind))
+
+    numbers = [] if value_format.decimal else [one for one in table.request.numbers if one in names]
+    is_whole = not table.reading.skip_footer and not value_format.two_way_markers
+    return is_whole and all(map(is_typed, [*numbers, *table.request.dates]))
+
+
+def _runs(file: pq.ParquetFile, rows: _Rows) -> Iterator[_Rows]:
+    """At least one, each of about a batch's size or more."""
+    first = start = size = 0
+    for group in rows.groups[:-1]:
+        size += file.metadata.row_group(group).num_rows
+        if size >= batch_rows(rows.origin):
+            yield replace(rows, groups=range(first, group + 1), start=start)
+            first, start, size = group + 1, start + size, 0
+    yield replace(rows, groups=rows.groups[first:], start=start)
+
+
+@contextmanager
+def _opened(source: Source) -> Iterator[Any]:
+    # Opened here, because pyarrow would take a path for a URL or expand its ~.
+    with pa.OSFile(os.fsencode(source.path)) as file, source.unchanged(file.fileno()):
+        yield file
+
+
+def _parquet_file(file: Any) -> pq.ParquetFile:
+    return pq.ParquetFile(
+        file,
+        buffer_size=1 << 16,
+        pre_buffer=False,
+        page_checksum_verification=True,
+        coerce_int96_timestamp_unit="us",  # nanoseconds wrap around after the year 2262
+    )
+
+
+def _fingerprint(file: Any) -> bytes:
+    """Of the size and footer, which tell a file from another at the same path."""
+    size = file.size()
+    footer = file.read_at(min(size, FOOTER_BYTES), max(size - FOOTER_BYTES, 0))
+    return hashlib.sha256(b"%d " % size + footer).digest()

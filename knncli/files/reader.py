@@ -1,62 +1,88 @@
 """The one way in for tables."""
 
-import shutil
-import tempfile
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
-from pathlib import Path
+from functools import partial
+from itertools import chain
+from pathlib import PurePath
+from typing import cast
 
 import pyarrow as pa
 
 from knncli.errors import KnnError, listed
-from knncli.files.delimited import read_delimited
-from knncli.files.parquet import RowGroups, read_parquet
-from knncli.files.sources import Source, decompressed, is_parquet, reading_errors
+from knncli.files.compression import decompressed
+from knncli.files.formats import FORMATS, Partition, format_of_content, format_of_suffix
+from knncli.files.sources import IsShared, OpenTable, Source, reading_errors
 from knncli.options import Columns, Reading
 from knncli.table.batch import Batch
-from knncli.table.dataset import Dataset, build_dataset
-from knncli.table.gather import gather
-from knncli.table.kinds import Column
-from knncli.table.names import Request, match_names
-from knncli.table.roles import Roles, named_columns
-
-Piece = Batch | RowGroups
+from knncli.table.dataset import Dataset
+from knncli.table.infer.build import build_dataset
+from knncli.table.infer.gather import gather
+from knncli.table.infer.kinds import Column
+from knncli.table.infer.roles import Roles, named_columns
+from knncli.table.names import match_names
+from knncli.table.request import Request
+from knncli.table.settle import Settle, settle
+from knncli.table.totals import without_totals
 
 pa.enable_signal_handlers(False)  # the program has its own
 
 
-def read_pieces(sources: Sequence[Source], request: Request, reading: Reading) -> Iterator[Piece]:
-    """Text comes as batches. A Parquet file comes as row groups that are not yet read."""
+def read_partitions(
+    sources: Sequence[Source], request: Request, reading: Reading, is_shared: IsShared | None
+) -> Generator[Partition, None, None]:
+    """Batches; or for a Parquet file that other machines share, row groups that are not read."""
     for source in sources:
-        for piece in _pieces(source, request, reading):
-            yield piece
+        whole_file = partial(_unsettled, source, request, reading)
+        settler = partial(settle, request=request, whole_file=whole_file)
+        with closing(_read(source, request, reading, settler, is_shared)) as partitions:
+            first = next(partitions)
+            every: Iterable[Partition] = chain([first], partitions)
+            if isinstance(first, Batch):
+                batches = cast(Iterable[Batch], every)
+                every = without_totals(batches, request.summed, reading.skip_footer)
             if request.keep_all:  # the first table decides what 'all' is
-                request = replace(request, kept=piece.located.header, keep_all=False)
+                request = replace(request, kept=first.origin.located.header, keep_all=False)
+            del first
+            yield from every
 
 
-def batches_of(piece: Piece) -> Iterator[Batch]:
-    return iter([piece]) if isinstance(piece, Batch) else piece.batches()
+def read_batches(
+    sources: Sequence[Source], request: Request, reading: Reading
+) -> Generator[Batch, None, None]:
+    return cast(Generator[Batch, None, None], read_partitions(sources, request, reading, None))
 
 
-def read_batches(sources: Sequence[Source], request: Request, reading: Reading) -> Iterator[Batch]:
-    for piece in read_pieces(sources, request, reading):
-        yield from batches_of(piece)
+def batches_of(partition: Partition) -> Iterator[Batch]:
+    return iter([partition]) if isinstance(partition, Batch) else partition.batches()
 
 
-def _pieces(source: Source, request: Request, reading: Reading) -> Generator[Piece, None, None]:
-    with reading_errors(source.name), source.open() as stream:
-        if not is_parquet(stream):
-            if source.path.lower().endswith(".parquet"):
-                raise KnnError(f"{source.name} is not a Parquet file, or is damaged.")
-            yield from read_delimited(decompressed(stream), source.name, request, reading)
-        elif source.is_file:
-            yield from read_parquet(source, str(Path(source.path).absolute()), request, reading)
-        else:
-            with tempfile.TemporaryFile() as copy:  # Parquet is read from its end
-                shutil.copyfileobj(stream, copy)
-                for piece in read_parquet(source, copy, request, reading):
-                    yield from piece.batches()
+def _read(
+    source: Source, request: Request, reading: Reading, settler: Settle, is_shared: IsShared | None
+) -> Generator[Partition, None, None]:
+    with reading_errors(source.name), source.open() as raw:
+        stream = decompressed(raw)
+        name = format_of_content(stream)
+        if name != "parquet" and source.is_part:
+            raise KnnError(
+                f"{source.name} is not a Parquet file, or is damaged. Mend it or move it out "
+                "of the folder, or name the parts."
+            )
+        if name != "parquet" and format_of_suffix(PurePath(source.path).suffix) == "parquet":
+            raise KnnError(f"{source.name} is not a Parquet file, or is damaged.")
+        is_on_disk = source.is_file and stream is raw
+        read = FORMATS[name].read
+        assert read is not None
+        yield from read(OpenTable(source, stream, is_on_disk, request, reading, settler, is_shared))
+
+
+def _unsettled(source: Source, request: Request, reading: Reading) -> Iterator[Batch]:
+    """The file once more from its start, as written; nothing if it cannot be read twice."""
+    if source.is_file or source.recording:
+        as_written = replace(request, parsed=frozenset())
+        for partition in _read(source, as_written, reading, lambda batch: batch, None):
+            yield from batches_of(partition)
 
 
 def read_dataset(
@@ -69,21 +95,20 @@ def read_dataset(
     """A whole training table, and the column that groups its rows."""
     with ExitStack() as stack:
         sources = [source.rereadable(stack) for source in sources]
-        with closing(
-            _pieces(sources[0], Request(named_columns(columns, group)), reading)
-        ) as pieces:
-            roles = Roles.of(next(pieces).located.header, columns, group)
-        table = gather(lambda request: read_batches(sources, request, reading), roles)
+
+        def first_batch(request: Request) -> Batch:
+            return next(_unsettled(sources[0], request, reading))
+
+        origin = first_batch(Request(named_columns(columns, group))).origin
+        roles = Roles.of(origin, columns, group)
+        table = gather(first_batch, lambda request: read_batches(sources, request, reading), roles)
     if not table.batches:
         raise KnnError(f"{sources[0].name} has a header but no rows.")
     headers = {batch.located.header for batch in table.batches}
-    if extra := sorted(
-        {
-            name
-            for one in headers
-            for name in set(one) - set(match_names(roles.header, one).values())
-        }
-    ):
-        warnings.append(f"Left out {listed(extra)}, which {sources[0].name} does not have.")
-    dataset = build_dataset(table, roles, columns.task, warnings)
+    extra = {
+        name for one in headers for name in set(one) - set(match_names(roles.header, one).values())
+    }
+    if extra:
+        warnings.append(f"Left out {listed(sorted(extra))}, which {sources[0].name} does not have.")
+    dataset = build_dataset(table, roles, columns.task, reading, warnings)
     return dataset, Column(roles.group, table.batches) if roles.group else None

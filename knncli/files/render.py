@@ -1,16 +1,18 @@
 """Turn a table into the bytes of an output format, a column at a time."""
 
+import io
 import json
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
-from knncli.errors import printable
-from knncli.table.text import as_text
+from knncli.errors import KnnError, printable
+from knncli.table.parse.text import as_text
 
-SEPARATORS = {"csv": ",", "tsv": "\t"}
 _FORMULA = r"(?s)^(=|[+\-@].*[(|!])"
 _CONTROLS = bytes(range(32))
 
@@ -18,35 +20,91 @@ _CONTROLS = bytes(range(32))
 @dataclass(frozen=True)
 class Rendered:
     names: list[str]
-    body: bytes | pa.Table  # Parquet is encoded as it is written
+    body: bytes | pa.Table
     guarded: int = 0  # cells that got a ' in front
 
 
+class Assembler:
+    """Joins rendered batches, in order, into the bytes of one file."""
+
+    guarded = 0
+
+    def add(self, rendered: Rendered) -> bytes:
+        self.guarded += rendered.guarded
+        return bytes(rendered.body)
+
+    def finish(self) -> bytes:
+        return b""
+
+
 @dataclass(frozen=True)
-class Style:
-    format: str
+class Renderer:
+    """The part of writing that any thread or machine can do, for a batch at a time."""
+
     verbatim: bool
     for_terminal: bool
+    has_types: ClassVar[bool] = True  # whether a number differs from text that spells it
+    is_text: ClassVar[bool] = True
 
     def render(self, table: pa.Table) -> Rendered:
-        if self.format == "parquet":
-            return Rendered(table.column_names, table)
-        columns = [column.combine_chunks() for column in table.columns]
-        if self.format == "jsonl":
-            return Rendered(table.column_names, _json_lines(table.column_names, columns))
-        fields, guarded = zip(*map(self._fields, columns), strict=True)
+        raise NotImplementedError
+
+    def assembler(self) -> Assembler:
+        return Assembler()
+
+
+class ParquetRenderer(Renderer):
+    is_text = False
+
+    def render(self, table: pa.Table) -> Rendered:
+        return Rendered(table.column_names, table)
+
+    def assembler(self) -> Assembler:
+        return _ParquetAssembler()
+
+
+class _ParquetAssembler(Assembler):
+    def __init__(self) -> None:
+        self._bytes = io.BytesIO()
+        self._writer: pq.ParquetWriter | None = None
+
+    def add(self, rendered: Rendered) -> bytes:
+        table: pa.Table = rendered.body
+        self._writer = self._writer or pq.ParquetWriter(self._bytes, table.schema)
+        try:
+            self._writer.write_table(table.cast(self._writer.schema))
+        except pa.ArrowException as error:
+            raise KnnError(
+                f"A copied column changes its type between the inputs: {error}"
+            ) from None
+        return self._drained()
+
+    def finish(self) -> bytes:
+        if self._writer:
+            self._writer.close()
+        return self._drained()
+
+    def _drained(self) -> bytes:
+        data = self._bytes.getvalue()
+        self._bytes.seek(0)
+        self._bytes.truncate()
+        return data
+
+
+class CsvRenderer(Renderer):
+    has_types = False
+    sep = ","
+
+    def render(self, table: pa.Table) -> Rendered:
+        columns = (self.fields(column.combine_chunks()) for column in table.columns)
+        fields, guarded = zip(*columns, strict=True)
         parts = [*fields[:-1], _joined([fields[-1], "\n"])]
-        return Rendered(
-            table.column_names, _bytes(_joined(parts, SEPARATORS[self.format])), sum(guarded)
-        )
+        return Rendered(table.column_names, _bytes(_joined(parts, self.sep)), sum(guarded))
 
-    def header(self, names: list[str]) -> tuple[bytes, int]:
-        if self.format not in SEPARATORS:
-            return b"", 0
-        fields, guarded = self._fields(pa.array(names))
-        return f"{SEPARATORS[self.format].join(fields.to_pylist())}\n".encode(), guarded
+    def assembler(self) -> Assembler:
+        return _HeadedAssembler(self)
 
-    def _fields(self, cells: pa.Array) -> tuple[pa.Array, int]:
+    def fields(self, cells: pa.Array) -> tuple[pa.Array, int]:
         """Cells quoted only where they must be, and how many were guarded."""
         if _is_number(cells):
             return _numerals(cells), 0
@@ -58,21 +116,36 @@ class Style:
             text, guarded = pc.if_else(runs, _joined(["'", text]), text), runs.true_count
         if self.for_terminal:
             text = _large(pa.array([printable(cell) for cell in text.to_pylist()], pa.string()))
-        special = f'{SEPARATORS[self.format]}"\r\n'
+        special = f'{self.sep}"\r\n'
         if _holds_any(raw, special.encode()):
             in_quotes = _joined(['"', pc.replace_substring(text, '"', '""'), '"'])
             text = pc.if_else(pc.match_substring_regex(text, f"[{special}]"), in_quotes, text)
         return text, guarded
 
 
-def _json_lines(names: list[str], columns: list[pa.Array]) -> bytes:
-    parts: list[pa.Array | str] = []
-    for place, (name, cells) in enumerate(zip(names, map(_decoded, columns), strict=True)):
-        parts += [
-            f"{', ' if place else '{'}{json.dumps(name, ensure_ascii=False)}: ",
-            _json_values(cells),
-        ]
-    return _bytes(_joined([*parts, "}\n"]))
+class TsvRenderer(CsvRenderer):
+    sep = "\t"
+
+
+class _HeadedAssembler(Assembler):
+    def __init__(self, renderer: CsvRenderer) -> None:
+        self._renderer, self._has_header = renderer, False
+
+    def add(self, rendered: Rendered) -> bytes:
+        if self._has_header:
+            return super().add(rendered)
+        names, self.guarded = self._renderer.fields(pa.array(rendered.names))
+        self._has_header = True
+        return f"{self._renderer.sep.join(names.to_pylist())}\n".encode() + super().add(rendered)
+
+
+class JsonLinesRenderer(Renderer):
+    def render(self, table: pa.Table) -> Rendered:
+        parts: list[pa.Array | str] = []
+        for place, (name, cells) in enumerate(zip(table.column_names, table.columns, strict=True)):
+            parts.append(f"{', ' if place else '{'}{json.dumps(name, ensure_ascii=False)}: ")
+            parts.append(_json_values(_decoded(cells.combine_chunks())))
+        return Rendered(table.column_names, _bytes(_joined([*parts, "}\n"])))
 
 
 def _json_values(cells: pa.Array) -> pa.Array:

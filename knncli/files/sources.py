@@ -1,11 +1,9 @@
 """Find and open inputs: files, folders of Parquet parts and standard input."""
 
-import bz2
-import gzip
 import io
 import lzma
 import os
-import re
+import stat
 import sys
 import tempfile
 import zipfile
@@ -14,22 +12,49 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import IO, Any, cast
-from urllib.parse import unquote
+from typing import IO, Any, NamedTuple
 
 import pyarrow as pa
 
 from knncli.errors import KnnError, UsageError, did_you_mean
+from knncli.files.folders import find_parts, partition_values
+from knncli.options import Reading
+from knncli.table.request import Request
+from knncli.table.settle import Settle
 
 STDIN = "-"
 _DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException)
+
+# Whether other machines have this Parquet file, by its absolute path and its fingerprint.
+IsShared = Callable[[str, bytes], bool]
+
+
+class Stamp(NamedTuple):
+    """What tells a regular file from one that has replaced or overwritten it."""
+
+    inode: int
+    size: int
+    modified: int
+
+    @classmethod
+    def of(cls, file: str | int) -> "Stamp | None":
+        found = os.stat(file)  # noqa: PTH116 (it may be a descriptor)
+        is_regular = stat.S_ISREG(found.st_mode)
+        return cls(found.st_ino, found.st_size, found.st_mtime_ns) if is_regular else None
 
 
 @dataclass(frozen=True)
 class Source:
     path: str
+    stamp: Stamp | None  # None for a pipe or a device
+    is_part: bool = False  # of a folder
     partition: tuple[tuple[str, str], ...] = ()  # columns spelled as name=value folders
     recording: "_Recording | None" = None
+
+    @classmethod
+    def at(cls, path: str) -> "Source":
+        with reading_errors(path):
+            return cls(path, Stamp.of(0 if path == STDIN else path))
 
     @property
     def name(self) -> str:
@@ -37,12 +62,33 @@ class Source:
 
     @property
     def is_file(self) -> bool:
-        return self.path != STDIN and Path(self.path).is_file()
+        return self.path != STDIN and self.stamp is not None
 
-    def open(self) -> io.BufferedReader:
+    @contextmanager
+    def open(self) -> Iterator[io.BufferedReader]:
         if self.recording:
-            return io.BufferedReader(_Playback(self.recording))
-        return open(0 if self.path == STDIN else self.path, "rb", closefd=self.path != STDIN)
+            yield io.BufferedReader(_Playback(self.recording))
+            return
+        is_stdin = self.path == STDIN
+        file = 0 if is_stdin else self.path
+        with open(file, "rb", closefd=not is_stdin) as stream, self.unchanged(stream.fileno()):
+            yield stream
+
+    @contextmanager
+    def unchanged(self, descriptor: int) -> Iterator[None]:
+        """Require an open file to be the one that was found, before and after it is read."""
+
+        def check() -> None:
+            if Stamp.of(descriptor) != self.stamp:
+                raise changed(self.name)
+
+        check()
+        try:
+            yield
+        except Exception:
+            check()  # the change is the likelier cause
+            raise
+        check()
 
     def rereadable(self, stack: ExitStack) -> "Source":
         if self.is_file:
@@ -55,6 +101,19 @@ class Source:
 
 
 @dataclass(frozen=True)
+class OpenTable:
+    """What a format's reader is given. It yields at least one batch, even if there are no rows."""
+
+    source: Source
+    stream: io.BufferedReader  # decompressed
+    is_on_disk: bool  # as it is, at the source's path
+    request: Request
+    reading: Reading
+    settle: Settle
+    is_shared: IsShared | None = None
+
+
+@dataclass(frozen=True)
 class _Recording:
     """A pipe, and a nameless file with all that has been read from it."""
 
@@ -64,18 +123,23 @@ class _Recording:
 
 class _Playback(io.RawIOBase):
     def __init__(self, recording: _Recording) -> None:
-        self._recording = recording
-        recording.copy.seek(0)
+        self._recording, self._position = recording, 0
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
+        self._recording.copy.seek(self._position)
         if not (data := self._recording.copy.read(len(buffer))):
             data = self._recording.live.read(len(buffer))
             self._recording.copy.write(data)
         buffer[: len(data)] = data
+        self._position += len(data)
         return len(data)
+
+
+def changed(name: str) -> KnnError:
+    return KnnError(f"{name} changed while it was being read. Run the job again once it is whole.")
 
 
 def find_sources(paths: Sequence[str]) -> list[Source]:
@@ -87,7 +151,13 @@ def find_sources(paths: Sequence[str]) -> list[Source]:
     for path in paths or [STDIN]:
         if path != STDIN:
             require_path(path)
-        sources += _parts(Path(path)) if path != STDIN and Path(path).is_dir() else [Source(path)]
+        if path == STDIN or not (folder := Path(path)).is_dir():
+            sources.append(Source.at(path))
+            continue
+        sources += [
+            replace(Source.at(str(part)), is_part=True, partition=partition_values(part, folder))
+            for part in find_parts(folder)
+        ]
     return sources
 
 
@@ -101,61 +171,6 @@ def require_path(path: str) -> None:
     folder = Path(path).parent
     siblings = os.listdir(folder)[:5000] if os.access(folder, os.R_OK) and folder.is_dir() else []  # noqa: PTH208
     raise KnnError(f"{path} does not exist.{did_you_mean(Path(path).name, siblings)}")
-
-
-def _parts(folder: Path) -> list[Source]:
-    def in_number_order(path: Path) -> list[str]:
-        return [
-            piece.zfill(20) if piece.isdigit() else piece for piece in re.split(r"(\d+)", str(path))
-        ]
-
-    sources = []
-    for path in sorted(folder.rglob("*"), key=in_number_order):
-        steps = path.relative_to(folder).parts
-        if path.is_file() and not any(step.startswith(("_", ".")) for step in steps):
-            with reading_errors(str(path)), path.open("rb") as stream:
-                if not (is_parquet(stream) or path.suffix.lower() == ".parquet"):
-                    continue
-            pairs = (unquote(step).split("=", 1) for step in steps[:-1] if "=" in step)
-            partition = [
-                (name, "" if value == "__HIVE_DEFAULT_PARTITION__" else value)
-                for name, value in pairs
-            ]
-            sources.append(Source(str(path), tuple(partition)))
-    if not sources:
-        raise KnnError(f"The folder {folder} holds no Parquet files. For CSV, name the files.")
-    return sources
-
-
-def is_parquet(stream: io.BufferedReader) -> bool:
-    return bool(re.match(rb"PAR1[^ -~\t\r\n]", stream.peek(8)))  # PAR1 could begin a CSV header
-
-
-def _only_member(stream: IO[bytes]) -> IO[bytes]:
-    archive = zipfile.ZipFile(stream if stream.seekable() else io.BytesIO(stream.read()))
-    members = [
-        one for one in archive.infolist() if not (one.is_dir() or "__MACOSX" in one.filename)
-    ]
-    if len(members) != 1 or members[0].flag_bits & 1:
-        raise OSError("it is a spreadsheet or an archive, not one table. Save the table as CSV")
-    return archive.open(members[0])
-
-
-_DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
-    rb"\x1f\x8b": gzip.open,
-    rb"BZh\d1AY": bz2.open,
-    rb"\xfd7zXZ": lzma.open,
-    rb"\x28\xb5\x2f\xfd": lambda stream: pa.CompressedInputStream(stream, "zstd"),
-    rb"PK\x03\x04": _only_member,
-}
-
-
-def decompressed(stream: io.BufferedReader) -> IO[bytes]:
-    """By the first bytes, since standard input has no name to go by."""
-    for signature, decompress in _DECOMPRESSORS.items():
-        if re.match(signature, stream.peek(8)):
-            return cast(IO[bytes], decompress(stream))
-    return stream
 
 
 @contextmanager

@@ -2,13 +2,25 @@
 
 import numpy as np
 
+from knncli.commands.audit import Audit
+from knncli.commands.audit.findings import Findings, Unseen
 from knncli.core.arrays import Floats, Ints
+from knncli.core.diagnostics.check import RowCheck
+from knncli.core.diagnostics.drift import Drift
+from knncli.core.diagnostics.label_issues import LabelIssues
+from knncli.core.diagnostics.outliers import Outliers
+from knncli.core.diagnostics.repeats import Repeats
 from knncli.errors import counted, listed
 from knncli.report.page import Cell, Json, Page, figure, percent
-from knncli.workflows.audit import FIGURES, Audit
-from knncli.workflows.findings import Findings
 
 MOST_ROWS = 8  # in each list
+TITLES = {
+    "label": "Likely wrong targets",
+    "outlier": "Outliers",
+    "novel": "Novel rows",
+    "duplicate": "Duplicates",
+    "leakage": "Copies of training rows",
+}
 MEANINGS = {
     "label_issues": "targets that their neighbours contradict",
     "duplicates": "later copies of a row's features",
@@ -26,10 +38,8 @@ def audit_json(result: Audit) -> Json:
     findings = result.findings
     report: Json = {"rows": len(findings.rows), "metrics": findings.metrics}
     if result.against:
-        columns = [
-            {"name": name, "gap": gap, "drift": excess}
-            for name, (gap, excess) in findings.drift.items()
-        ]
+        drift = findings.get(Drift)
+        columns = [column._asdict() for column in drift.columns] if drift else []
         report |= {"drift_column": columns[0]["name"] if columns else None, "columns": columns}
     return report
 
@@ -43,94 +53,78 @@ def show_audit(result: Audit) -> None:
     page.line()
     rows: list[list[Cell]] = []
     for name, share in findings.metrics.items():
-        flags = findings.flags.get(FIGURES.get(name, name))
-        count = "" if flags is None else counted(int(flags.sum()), "row")
+        check = findings.checks[name]
+        count = counted(int(check.flags.sum()), "row") if isinstance(check, RowCheck) else ""
         rows.append(
             [name, (percent(share, 2), "bold" if share else "dim"), count, (MEANINGS[name], "dim")]
         )
     page.table(None, rows, "lrrl")
     _show_columns(page, findings)
-    _show_rows(page, findings, "of training row" if result.against else "of row")
+    _show_rows(page, findings)
     page.gates(result.gates)
 
 
 def _show_columns(page: Page, findings: Findings) -> None:
-    if findings.drift:
+    if drift := findings.get(Drift):
         page.heading("Columns", "those that moved most")
-        worst = list(findings.drift.items())[:5]
         rows: list[list[Cell]] = [
-            [name, figure(gap), figure(excess), page.bar(excess or 0)]
-            for name, (gap, excess) in worst
+            [one.name, figure(one.gap), figure(one.drift), page.bar(one.drift or 0)]
+            for one in drift.columns[:5]
         ]
         page.table(["", "gap", "drift", ""], rows, "lrrl")
-    if findings.unseen:
+    if (unseen := findings.get(Unseen)) and unseen.examples:
         page.heading("Unseen values")
-        page.table(
-            None,
-            [[name, listed(values)] for name, values in list(findings.unseen.items())[:MOST_ROWS]],
-            "l",
-        )
+        rows = [[name, listed(values)] for name, values in unseen.examples.items()]
+        page.table(None, rows[:MOST_ROWS], "l")
 
 
-def _show_rows(page: Page, findings: Findings, original: str) -> None:
-    classes, first_id = findings.schema.classes, list(findings.ids)[:1]
+def _show_rows(page: Page, findings: Findings) -> None:
+    classes = (*findings.schema.classes, "(unknown)")
 
     def target(value: float) -> str:
-        return (*classes, "(unknown)")[int(value)] if classes else figure(float(value))
+        return classes[int(value)] if findings.schema.classes else figure(float(value))
 
-    def worst(issue: str, score: Floats | None = None) -> Ints:
-        flagged = np.flatnonzero(findings.flags.get(issue, []))
-        return (flagged if score is None else flagged[np.argsort(-score[flagged], kind="stable")])[
-            :MOST_ROWS
-        ]
-
-    def show(title: str, issue: str, entries: Ints, details: dict[str, list[str]]) -> None:
-        if len(entries):
-            total, places = int(findings.flags[issue].sum()), findings.rows[entries]
-            page.heading(
-                title, f"{len(entries)} of {total:,}; -o writes them all" * (total > len(entries))
-            )
-            ids = [
-                [text or "" for text in findings.ids[name].take(places).to_pylist()]
-                for name in first_id
-            ]
-            columns = zip(
-                [f"{place + 1}" for place in places], *ids, *details.values(), strict=True
-            )
-            page.table(
-                ["row", *first_id, *details],
-                columns,
-                "r" + "l" * (len(ids) + len(details) - 1) + "r",
-            )
-
-    if (
-        findings.labels is not None
-        and findings.suggestion is not None
-        and findings.label_score is not None
-    ):
-        entries = worst("label", findings.label_score)
+    if labels := findings.get(LabelIssues):
+        worst = _worst(labels, labels.scores)
         details = {
-            "given": [target(value) for value in findings.labels[entries]],
-            "suggested": [target(value) for value in findings.suggestion[entries]],
-            "score": [figure(value) for value in findings.label_score[entries]],
+            "given": [target(value) for value in labels.given[worst]],
+            "suggested": [target(value) for value in labels.suggested[worst]],
+            "score": [figure(value) for value in labels.scores[worst]],
         }
-        show("Likely wrong targets", "label", entries, details)
-    for title, issue in (("Outliers", "outlier"), ("Novel rows", "novel")):
-        entries = worst(issue, findings.outlier_score)
-        show(
-            title,
-            issue,
-            entries,
-            {"score": [figure(value) for value in findings.outlier_score[entries]]},
+        _show_list(page, findings, labels, worst, details)
+    if outliers := findings.get(Outliers):
+        worst = _worst(outliers, outliers.scores)
+        _show_list(
+            page, findings, outliers, worst, {"score": [*map(figure, outliers.scores[worst])]}
         )
-    for title, issue in (("Duplicates", "duplicate"), ("Copies of training rows", "leakage")):
-        entries = worst(
-            issue,
-            findings.flags["conflict"].astype(float) if "conflict" in findings.flags else None,
+    if repeats := findings.get(Repeats):
+        conflicts = findings.checks.get("conflicts")
+        clash = conflicts.flags if isinstance(conflicts, RowCheck) else None
+        worst = _worst(
+            repeats, np.zeros(len(findings.rows)) if clash is None else clash.astype(float)
         )
-        details = {f"copy {original}": [str(row) for row in findings.duplicate_of[entries]]}
-        if "conflict" in findings.flags:
-            details["targets"] = [
-                "conflict" if clash else "agree" for clash in findings.flags["conflict"][entries]
-            ]
-        show(title, issue, entries, details)
+        original = "copy of training row" if repeats.issue == "leakage" else "copy of row"
+        details = {original: [str(row + 1) for row in repeats.originals[worst]]}
+        if clash is not None:
+            details["targets"] = ["conflict" if one else "agree" for one in clash[worst]]
+        _show_list(page, findings, repeats, worst, details)
+
+
+def _worst(check: RowCheck, scores: Floats) -> Ints:
+    flagged = np.flatnonzero(check.flags)
+    return flagged[np.argsort(-scores[flagged], kind="stable")][:MOST_ROWS]
+
+
+def _show_list(
+    page: Page, findings: Findings, check: RowCheck, entries: Ints, details: dict[str, list[str]]
+) -> None:
+    if not len(entries):
+        return
+    total, places, first_id = int(check.flags.sum()), findings.rows[entries], list(findings.ids)[:1]
+    note = f"{len(entries)} of {total:,}; -o writes them all"
+    page.heading(TITLES[check.issue], note if total > len(entries) else "")
+    ids = [
+        [text or "" for text in findings.ids[name].take(places).to_pylist()] for name in first_id
+    ]
+    rows = zip([f"{place + 1}" for place in places], *ids, *details.values(), strict=True)
+    page.table(["row", *first_id, *details], rows, "r" + "l" * (len(ids) + len(details) - 1) + "r")

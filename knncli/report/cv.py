@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 
-from knncli.core.scores import ClassScores
+from knncli.commands.cv import Outcome, Validation
+from knncli.core.selection.scores import ClassScores
 from knncli.errors import counted, quoted
 from knncli.parsers import LEAVE_ONE_OUT
 from knncli.report.model import settings_json, settings_text
 from knncli.report.page import Cell, Json, Page, figure
 from knncli.report.scores import show_classes, show_metrics
-from knncli.workflows.cv import Outcome, Validation
 
 MOST_RANKED = 10
 MOST_SPARKS = 40

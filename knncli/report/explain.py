@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
+from knncli.commands.explain import Explained
 from knncli.errors import counted
 from knncli.report.model import settings_text
 from knncli.report.page import Cell, Json, Page, figure, percent
-from knncli.workflows.explain import Explained
 
 MOST_COLUMNS = 15
 MOST_COMPARED = 5  # neighbours whose values are shown
@@ -34,12 +34,12 @@ def explanation_json(result: Explained) -> Json:
         }
         for place, row in enumerate(why.rows)
     ]
-    shares = why.results["proba"][0] if schema.classes else np.empty(0)
+    shares = why.prediction.proba[0] if schema.classes else np.empty(0)
     overall = why.column_shares.sum(axis=0) / (why.column_shares.sum() or 1)
     return {
         "row": result.row,
         "values": result.cells,
-        "prediction": spelled(why.results["prediction"][0]),
+        "prediction": spelled(why.prediction.values[0]),
         "proba": {
             schema.classes[code]: shares[code]
             for code in np.argsort(-shares, kind="stable")

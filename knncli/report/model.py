@@ -2,15 +2,16 @@
 
 from dataclasses import asdict
 
-from knncli.core.explanation import importance
-from knncli.core.tuning import Tuned
+from knncli.core.diagnostics.explain import importance
+from knncli.core.predict.targets import Labels
+from knncli.core.selection.tuning import Tuned
 from knncli.errors import counted
-from knncli.files.model_file import FORMAT_VERSION
+from knncli.files.model.file import FORMAT_VERSION
 from knncli.model import Model
 from knncli.report.page import Cell, Json, Page, percent
 from knncli.report.scores import headline
 from knncli.settings import Settings
-from knncli.table.levels import MISSING, natural_order
+from knncli.table.parse.levels import MISSING, natural_order
 from knncli.table.schema import CATEGORY, Feature
 
 MOST_LISTED = 40
@@ -27,14 +28,8 @@ def settings_text(settings: Settings) -> str:
     return f"k={settings.k}, {metric}, {settings.weights} weights, {scale} scaling{balanced}"
 
 
-def _learned(model: Model) -> str | None:
-    if model.emphasis is None:
-        return None
-    return "column weights" if model.emphasis.mixing is None else "linear map"
-
-
 def _importance(model: Model) -> dict[str, float]:
-    if model.emphasis is None:
+    if not model.pipeline.learned:
         return {}
     shares = importance(model.predictor).tolist()
     return {
@@ -49,7 +44,7 @@ def model_json(model: Model, tuned: Tuned | None = None) -> Json:
         "rows": len(model.data),
         "target": schema.target,
         "settings": settings_json(model.settings),
-        "learned": _learned(model),
+        "learned": model.pipeline.learned,
         "features": [
             {"name": one.name, "kind": one.kind}
             | ({"importance": shares[one.name]} if shares else {})
@@ -58,7 +53,7 @@ def model_json(model: Model, tuned: Tuned | None = None) -> Json:
         "left_out": [{"name": name, "reason": reason} for name, reason in schema.left_out],
         "ids": schema.ids,
         "classes": [schema.classes[code] for code in natural_order(schema.classes)],
-        "format_version": FORMAT_VERSION,
+        "format_version": model.saved_format or FORMAT_VERSION,
     }
     if tuned:
         report["tuning"] = {
@@ -71,13 +66,13 @@ def model_json(model: Model, tuned: Tuned | None = None) -> Json:
 
 def show_model(model: Model, title: str, tuned: Tuned | None = None) -> None:
     page, schema = Page(), model.schema
-    page.line((title, "bold"), (f"  model format {FORMAT_VERSION}", "dim"))
+    page.line((title, "bold"), (f"  model format {model.saved_format or FORMAT_VERSION}", "dim"))
     page.line(
         f"{model.settings.task.capitalize()} of ",
         (str(schema.target), "bold"),
         f" from {counted(len(model.data), 'row')}",
     )
-    learned = _learned(model)
+    learned = model.pipeline.learned
     page.line(settings_text(model.settings), f", learned {learned}" if learned else "")
     if tuned:
         page.heading(
@@ -105,7 +100,7 @@ def show_model(model: Model, title: str, tuned: Tuned | None = None) -> None:
             for name, reason in schema.left_out[:MOST_LISTED]
         ]
         _listing(page, rows, len(schema.left_out), "l")
-    if schema.classes:
+    if isinstance(model.data.targets, Labels):
         page.heading(counted(len(schema.classes), "class"))
         sizes = model.data.targets.class_sizes
         rows = [

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
+from knncli.commands.shared.gates import Gate
 from knncli.errors import printable
-from knncli.workflows.gates import Gate
 
 if TYPE_CHECKING:
     from rich.text import Text

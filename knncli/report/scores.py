@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from knncli.commands.evaluate import Evaluation
 from knncli.core.arrays import Ints
-from knncli.core.scores import CLASS_FIGURES, ClassScores, Scores, wilson_interval
+from knncli.core.selection.scores import CLASS_METRICS, ClassScores, Scores, wilson_interval
 from knncli.errors import counted, printable
 from knncli.report.page import Cell, Json, Page, figure, percent
-from knncli.table.levels import natural_order
-from knncli.workflows.evaluate import Evaluation
+from knncli.table.parse.levels import natural_order
 
 MOST_MATRIX_CLASSES = 1000  # in JSON
 MOST_LISTED_CLASSES = 30
@@ -61,7 +61,7 @@ def evaluation_json(result: Evaluation) -> Json:
         "classes": [],
     }
     if isinstance(scores, ClassScores):
-        order, figures = natural_order(labels), scores.class_figures()
+        order, figures = natural_order(labels), scores.class_metrics()
         report["classes"] = [{"label": labels[code], **figures[code]} for code in order]
         if len(labels) <= MOST_MATRIX_CLASSES:
             matrix = confusion_matrix(scores, order).tolist()
@@ -82,7 +82,7 @@ def show_evaluation(result: Evaluation) -> None:
 
 
 def show_classes(page: Page, scores: ClassScores, labels: Sequence[str]) -> None:
-    order, figures = natural_order(labels), scores.class_figures()
+    order, figures = natural_order(labels), scores.class_metrics()
     listed, note = order, ""
     if len(order) > MOST_LISTED_CLASSES:
         right, true, _ = scores.by_class()
@@ -92,12 +92,12 @@ def show_classes(page: Page, scores: ClassScores, labels: Sequence[str]) -> None
     rows = [
         [
             labels[code],
-            *(percent(figures[code][name]) for name in CLASS_FIGURES),
+            *(percent(figures[code][name]) for name in CLASS_METRICS),
             figure(figures[code]["support"]),
         ]
         for code in listed
     ]
-    page.table(["", *CLASS_FIGURES, "rows"], rows, "lr")
+    page.table(["", *CLASS_METRICS, "rows"], rows, "lr")
 
     true, predicted, count = scores.confusions
     widths = [len(printable(label)) for label in labels]

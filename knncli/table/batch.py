@@ -1,45 +1,46 @@
 """A run of rows from one table, and where they came from."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import pandas as pd
 import pyarrow as pa
 
 from knncli.core.arrays import Ints
 from knncli.errors import quoted
-from knncli.options import Reading
-from knncli.table.names import Located
+from knncli.table.parse.value_format import ValueFormat
+from knncli.table.request import Located
 
 
-@dataclass(eq=False)
-class Spelling:
-    """How one file spells its values. Each part is settled once, by the first rows to show it."""
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """One file. All its batches share this object."""
 
-    reading: Reading
-    decimal: str | None
-    point_may_group: bool = False
-    date_formats: dict[str, str] = field(default_factory=dict)
-
-    @classmethod
-    def of(cls, reading: Reading, sep: str = ",") -> "Spelling":
-        implied = {".": ",", ",": "."}.get(reading.thousands or "")
-        return cls(reading, reading.decimal or implied or ("." if sep == "," else None), sep == ";")
+    name: str
+    unit: str  # what a batch's `positions` count: 'line' or 'row'
+    located: Located
+    sep: str | None = None  # for delimited text
+    categorical: frozenset[str] = frozenset()  # columns that the file itself declares so
+    index: frozenset[str] = frozenset()  # those that it declares to be a DataFrame's index
 
 
 @dataclass(frozen=True)
 class Batch:
     frame: pd.DataFrame  # under the table's own column names
-    located: Located
-    source: str
-    unit: str  # what `positions` count: 'line' or 'row'
+    origin: Origin
     positions: Ints
-    spelling: Spelling
+    value_format: ValueFormat
+    last_line: str = ""  # as written, with any columns that were not read
+    final_position: int | None = None  # of the file's last row, if this batch ends the file
 
     def __len__(self) -> int:
         return len(self.positions)
 
     def __getitem__(self, rows: slice | Ints) -> "Batch":
         return replace(self, frame=self.frame.iloc[rows], positions=self.positions[rows])
+
+    @property
+    def located(self) -> Located:
+        return self.origin.located
 
     def has(self, name: str) -> bool:
         return name in self.located.names
@@ -57,8 +58,14 @@ class Batch:
         return replace(self, frame=self.frame[[self.located.names[name] for name in names]].copy())
 
     def where(self, row: int, column: str | None = None) -> str:
-        place = f"{self.source}, {self.unit} {self.positions[row]}"
+        place = f"{self.origin.name}, {self.origin.unit} {self.positions[row]}"
         return place if column is None else f"{place}, column {quoted(column)}"
+
+    def footer_advice(self, row: int) -> str:
+        """For a faulty row that may be a note under the table."""
+        if not self.last_line or self.positions[row] != self.final_position:
+            return ""
+        return f" If the last line, {quoted(self.last_line)}, is not data, use --skip-footer."
 
 
 def frame_of(table: pa.Table) -> pd.DataFrame:

@@ -4,10 +4,6 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-
-from knncli import limits
-from knncli.errors import KnnError, did_you_mean, listed, quoted
 
 
 def tidy(text: str) -> str:
@@ -41,55 +37,3 @@ def match_names(wanted: Iterable[str], available: Sequence[str]) -> dict[str, st
             if name not in found and len(spare[folded(name)]) == claims[folded(name)] == 1:
                 found[name] = spare[folded(name)][0]
     return found
-
-
-@dataclass(frozen=True)
-class Request:
-    """The columns to read."""
-
-    required: tuple[str, ...]
-    optional: tuple[str, ...] = ()
-    kept: tuple[str, ...] = ()  # required too, and wanted as written
-    keep_all: bool = False
-    # Columns that may arrive parsed, which is faster. The caller may change this between batches.
-    numbers: set[str] = field(default_factory=set)
-
-    def locate(self, header: Sequence[str], source: str, advice: str = "") -> "Located":
-        if len(header) > limits.COLUMNS:
-            raise KnnError(
-                f"{source} has {len(header):,} columns; the limit is {limits.COLUMNS:,}."
-            )
-        if repeated := [name for name, count in Counter(header).items() if count > 1]:
-            raise KnnError(
-                f"{source} has more than one column named "
-                f"{listed(repeated)}.{advice or ' Rename one.'}"
-            )
-        names = match_names(self.required + self.optional, header)
-        kept = match_names(self.kept, header)
-        absent = [name for name in self.required if name not in names]
-        if absent := absent + [name for name in self.kept if name not in kept]:
-            spare = set(header) - set(names.values())
-            hint = advice or did_you_mean(absent[0], spare) or f" It has {listed(header, 30)}."
-            subject = (
-                f"column {quoted(absent[0])}"
-                if len(absent) == 1
-                else f"columns {listed(absent, 200)}"
-            )
-            raise KnnError(f"{source} has no {subject}.{hint}")
-        kept |= {name: name for name in header if self.keep_all}
-        kept = {name: kept[name] for name in (header if self.keep_all else self.kept)}
-        return Located(tuple(header), names, kept)
-
-
-@dataclass(frozen=True)
-class Located:
-    """Where a request's columns are. Each dict maps a name that was asked for to the table's."""
-
-    header: tuple[str, ...]
-    names: dict[str, str]
-    kept: dict[str, str]
-
-    @property
-    def used(self) -> list[str]:
-        wanted = {*self.names.values(), *self.kept.values()}
-        return [name for name in self.header if name in wanted]

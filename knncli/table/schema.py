@@ -1,12 +1,15 @@
 """The columns of a model, as they were decided at fit."""
 
 import math
+import re
 from dataclasses import dataclass
 from functools import cached_property
 
-from knncli.table.dates import date_text
-from knncli.table.levels import Levels
 from knncli.table.names import folded
+from knncli.table.parse.dates import date_text
+from knncli.table.parse.levels import Levels
+from knncli.table.parse.value_format import ValueFormat
+from knncli.table.request import Request
 
 NUMBER, DATE, CATEGORY = "number", "date", "category"
 
@@ -37,7 +40,7 @@ class Schema:
     target: str | None
     classes: tuple[str, ...]  # in code-point order; empty for regression
     ids: tuple[str, ...]
-    na: tuple[str, ...]
+    value_format: ValueFormat  # what a later file is read by, unless it shows otherwise
     left_out: tuple[tuple[str, str], ...]  # each column's name and the reason
 
     @cached_property
@@ -66,3 +69,29 @@ class Schema:
 
     def names(self, kind: str | None = None) -> tuple[str, ...]:
         return tuple(feature.name for feature in self.features if kind in (None, feature.kind))
+
+    def request(
+        self,
+        required: tuple[str, ...] = (),
+        optional: tuple[str, ...] = (),
+        *,
+        as_written: bool = False,
+    ) -> Request:
+        """For the features and these further columns."""
+        quantity = [self.target] if self.target and not self.classes else []
+        numbers = (*self.names(NUMBER), *quantity)
+        others = {*required, *optional} - set(quantity)
+        columns = [*self.names(), *(name for name, _ in self.left_out)]
+        is_headerless = all(re.fullmatch(r"c\d+", name) for name in columns)
+        return Request(
+            self.names() + required,
+            optional,
+            numbers=numbers,
+            summed=numbers,
+            parsed=frozenset(() if as_written else set(numbers) - others),
+            dates={one.name: one.date_format for one in self.features if one.kind == DATE},
+            stored=self.value_format,
+            without_target=tuple(sorted(columns, key=lambda name: int(name[1:])))
+            if is_headerless
+            else (),
+        )

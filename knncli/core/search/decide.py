@@ -3,13 +3,19 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from knncli.core.arrays import Floats, Ints, Mask, group_order, offsets, ranges, run_starts
-from knncli.core.copies import Copies
-from knncli.core.metrics import TIE
+from knncli.core.search.distances import TIE
+from knncli.core.search.duplicates import Duplicates
 from knncli.core.search.shortlist import refuse_crowd
+
+
+class Nearest(NamedTuple):
+    distances: Floats  # (queries, k)
+    rows: Ints
 
 
 @dataclass(frozen=True)
@@ -21,7 +27,7 @@ class Neighbours:
     row: Ints  # the group's earliest training row
     distance: Floats
     count: Ints  # rows in the group, not counting a row that is left out
-    copies: Copies
+    duplicates: Duplicates
     left_out: Ints | None  # (queries,): the training row that each query may not meet
 
     @cached_property
@@ -38,7 +44,7 @@ class Neighbours:
         return np.concatenate([[0], np.cumsum(self.count)])
 
     def _kth_entry(self, k: int) -> Ints:
-        if not self.copies.any:
+        if not self.duplicates.any:
             return self.starts + (k - 1)
         return np.searchsorted(self._rows_before, self._rows_before[self.starts] + k) - 1
 
@@ -56,7 +62,7 @@ class Neighbours:
         kth = distance[entry]
         start = _extend(entry, self.starts, lambda at, who: distance[at] >= kth[who] * (1 - TIE))
         last = _extend(entry, self.stops - 1, lambda at, who: distance[at] * (1 - TIE) <= kth[who])
-        if not self.copies.any:
+        if not self.duplicates.any:
             return start, last + 1, (k - (start - self.starts)) / (last + 1 - start)
         before = self._rows_before
         places_left = k - (before[start] - before[self.starts])
@@ -72,8 +78,8 @@ class Neighbours:
         places = self.shares(k) * self.count
         return np.add.reduceat(np.where(places > 0, self.distance, 0) * places, self.starts) / k
 
-    def nearest_rows(self, k: int) -> tuple[Floats, Ints]:
-        """(queries, k) distances and training rows. Among tied rows the earliest comes first."""
+    def nearest_rows(self, k: int) -> Nearest:
+        """Among tied rows the earliest comes first."""
         start, stop, _ = self.last_places(k)
         begins_tie = run_starts(self.query)
         begins_tie[1:] |= self.distance[1:] * (1 - TIE) > self.distance[:-1]
@@ -81,20 +87,20 @@ class Neighbours:
         begins_tie[start] = True
         entry = ranges(self.starts, stop - self.starts)
         row = self.row[entry]
-        if self.copies.any:
-            members, group_start = self.copies.members
-            taken = np.minimum(self.copies.count[row], k + 1)
+        if self.duplicates.any:
+            members, group_start = self.duplicates.members
+            taken = np.minimum(self.duplicates.count[row], k + 1)
             refuse_crowd(int(taken.sum()), self.size)
             entry, row = np.repeat(entry, taken), members[ranges(group_start[row], taken)]
             if self.left_out is not None:
                 others = row != self.left_out[self.query[entry]]
                 entry, row = entry[others], row[others]
         if not begins_tie[entry].all():
-            order = np.argsort(np.cumsum(begins_tie)[entry] * len(self.copies.first) + row)
+            order = np.argsort(np.cumsum(begins_tie)[entry] * len(self.duplicates.first) + row)
             entry, row = entry[order], row[order]
         first = offsets(np.bincount(self.query[entry], minlength=self.size))
         picks = first[:, None] + np.arange(k)
-        return self.distance[entry[picks]], row[picks]
+        return Nearest(self.distance[entry[picks]], row[picks])
 
 
 def _extend(entry: Ints, end: Ints, is_tied: Callable[[Ints, Ints], Mask]) -> Ints:
@@ -131,7 +137,12 @@ def _by_query_and_distance(size: int, query: Ints, distance: Floats) -> tuple[In
 
 
 def decide(
-    size: int, query: Ints, row: Ints, distance: Floats, copies: Copies, left_out: Ints | None
+    size: int,
+    query: Ints,
+    row: Ints,
+    distance: Floats,
+    duplicates: Duplicates,
+    left_out: Ints | None,
 ) -> Neighbours:
     """Order measured pairs so that no later sum depends on the order of the training rows."""
     query, order = _by_query_and_distance(size, query, distance)
@@ -139,13 +150,13 @@ def decide(
     begins_run = run_starts(distance) | run_starts(query)
     if not begins_run.all():
         tied = np.flatnonzero(~(begins_run & np.append(begins_run[1:], True)))
-        bits = copies.fingerprint[row[tied]].view(np.int64)
+        bits = duplicates.fingerprint[row[tied]].view(np.int64)
         keys = (np.cumsum(begins_run[tied]) << 32) | ((bits ^ (bits >> 32)) & 0xFFFFFFFF)
         row[tied] = row[tied[np.argsort(keys)]]
 
-    count = copies.count[row] if copies.any else np.ones(len(row), np.intp)
+    count = duplicates.count[row] if duplicates.any else np.ones(len(row), np.intp)
     if left_out is not None:
-        count = count - (row == copies.first[left_out][query])
+        count = count - (row == duplicates.first[left_out][query])
         others = np.flatnonzero(count)
         query, row, distance, count = query[others], row[others], distance[others], count[others]
-    return Neighbours(size, query, row, distance, count, copies, left_out)
+    return Neighbours(size, query, row, distance, count, duplicates, left_out)

@@ -10,7 +10,7 @@ import numpy as np
 
 from knncli.core.arrays import Array, Floats, Ints, Points, spans
 from knncli.core.search.kernels.base import Kernel
-from knncli.core.search.shortlist import Pairs, Pool, Shortlist
+from knncli.core.search.shortlist import Candidates, Pairs, Shortlist
 
 MOST_MINIMA = 1 << 22  # held at once, per thread
 MOST_QUERIES = 16_384  # per block
@@ -30,21 +30,21 @@ class Flat(Shortlist):
 
     def pairs(self, queries: Points, k: int, radius: Floats | None) -> Pairs:
         kernel, count = self._kernel, len(queries)
-        pool = Pool(kernel, queries, k, radius)
+        candidates = Candidates(kernel, queries, k, radius)
         whole = self._group * kernel.lanes  # a tile's rows must fill groups and lanes
         grouped_rows = kernel.size // whole * whole
         tile_rows = max(kernel.flat_rows, kernel.tile_size // max(count, 64)) // whole * whole
         tiles = list(spans(grouped_rows, tile_rows))
         for panel in spans(len(tiles), MOST_MINIMA * self._group // (count * tile_rows)):
             if panel.start:
-                pool.tighten()
-            self._sweep(pool, tiles[panel], k)
+                candidates.tighten()
+            self._sweep(candidates, tiles[panel], k)
         if grouped_rows < kernel.size:
-            pool.admit(np.arange(grouped_rows, kernel.size)[None], np.arange(count)[None])
-        return Pairs(*pool.tighten(), pool.radius)
+            candidates.admit(np.arange(grouped_rows, kernel.size)[None], np.arange(count)[None])
+        return Pairs(*candidates.tighten(), candidates.radius)
 
-    def _sweep(self, pool: Pool, tiles: list[slice], k: int) -> None:
-        kernel, group, count = self._kernel, self._group, len(pool.radius)
+    def _sweep(self, candidates: Candidates, tiles: list[slice], k: int) -> None:
+        kernel, group, count = self._kernel, self._group, len(candidates.radius)
         strides = np.array([(tile.stop - tile.start) // group for tile in tiles])
         first_rows = np.concatenate(
             [tile.start + np.arange(stride) for tile, stride in zip(tiles, strides, strict=True)]
@@ -57,14 +57,16 @@ class Flat(Shortlist):
                 lines = slice(
                     (tile.start - tiles[0].start) // whole, (tile.stop - tiles[0].start) // whole
                 )
-                kernel.minima(pool.queries, tile, part, minima[lines, part])
-        if pool.may_shrink and len(first_rows) >= k:
-            pool.shrink(_kth_smallest(minima, k))
+                kernel.minima(candidates.queries, tile, part, minima[lines, part])
+        if candidates.may_shrink and len(first_rows) >= k:
+            candidates.shrink(_kth_smallest(minima, k))
 
-        query, opened = _groups_within(minima, kernel.comparable(pool.limit, minima), kernel.lanes)
+        query, opened = _groups_within(
+            minima, kernel.comparable(candidates.limit, minima), kernel.lanes
+        )
         for span in spans(len(opened), (1 << 20) // (group * (kernel.width + 4))):
             rows = first_rows[opened[span], None] + strides[opened[span], None] * np.arange(group)
-            pool.admit(rows, query[span, None])
+            candidates.admit(rows, query[span, None])
 
 
 def _kth_smallest(minima: Array, k: int) -> Array:

@@ -1,23 +1,54 @@
 """Run queries through a shortlist and the decide stage, in blocks, on threads."""
 
+import threading
 from collections.abc import Callable
-from functools import cached_property
+from typing import Generic, TypeVar, cast
 
 import numpy as np
 
 from knncli.core.arrays import Array, Floats, Ints, Points, group_order, row_spans, spread_sample
-from knncli.core.copies import Copies, find_copies
-from knncli.core.metrics import TIE, Distance
 from knncli.core.search import plan
+from knncli.core.search.coordinates import SearchCoordinates
 from knncli.core.search.decide import Neighbours, decide
-from knncli.core.search.frame import Frame
+from knncli.core.search.distances import TIE, Distance
+from knncli.core.search.duplicates import Duplicates, find_duplicates
 from knncli.core.search.kernels.base import Rows
 from knncli.core.search.scan import scan
 from knncli.core.search.shortlist import MOST_PAIRS, Crowded, Shortlist
-from knncli.core.threads import parallel_map, single_threaded_blas, thread_count
+from knncli.core.threads import once, parallel_map, single_threaded_blas, thread_count
 
-Results = dict[str, Array]  # arrays with one leading entry per query
-Reducer = Callable[[Neighbours], Results]
+# An array with one leading entry per query, or a named tuple of such arrays.
+Result = TypeVar("Result", bound=Array | tuple[Array, ...])
+Reducer = Callable[[Neighbours], Result]
+
+
+def each_array(result: Result, change: Callable[[Array], Array]) -> Result:
+    if isinstance(result, tuple):
+        return cast(Result, type(result)(*map(change, result)))
+    return cast(Result, change(result))
+
+
+class _Collector(Generic[Result]):
+    """Gathers the results of blocks of queries, from any thread, into one for all of them."""
+
+    def __init__(self, size: int) -> None:
+        self._size, self._lock = size, threading.Lock()
+        self.result: Result
+
+    def put(self, block: Ints, part: Result) -> None:
+        with self._lock:
+            if not hasattr(self, "result"):
+                self.result = each_array(
+                    part, lambda values: np.empty((self._size, *values.shape[1:]), values.dtype)
+                )
+        pairs = (
+            zip(self.result, part, strict=True)
+            if isinstance(part, tuple)
+            else [(self.result, part)]
+        )
+        for whole, values in pairs:
+            if values.size:
+                cast(Array, whole)[block] = values
 
 
 class Index:
@@ -26,50 +57,50 @@ class Index:
     def __init__(self, points: Points, distance: Distance) -> None:
         self.points = points
         self.distance = distance
-        self._queries_so_far = 0
+        self._queries_so_far = 0  # only steers the plan, so a lost update does no harm
 
-    @cached_property
-    def copies(self) -> Copies:
-        return find_copies(self.points)
+    @once
+    def duplicates(self) -> Duplicates:
+        return find_duplicates(self.points)
 
-    def search(self, queries: Points, k: int, reduce: Reducer) -> Results:
+    def search(self, queries: Points, k: int, reduce: Reducer[Result]) -> Result:
         """Reduce each query's neighbours as soon as they are found, so that none pile up."""
         if not len(queries):  # one stand-in query gives the results their shapes
-            return {
-                name: values[:0] for name, values in self.search(self.points[:1], k, reduce).items()
-            }
-        same = find_copies(queries)
+            return each_array(self.search(self.points[:1], k, reduce), lambda values: values[:0])
+        same = find_duplicates(queries)
         if not same.any:
             return self._search(queries, k, reduce, None)
         results = self._search(queries[same.distinct], k, reduce, None)
         position = (np.cumsum(same.count > 0) - 1)[same.first]
-        return {name: values.take(position, axis=0) for name, values in results.items()}
+        return each_array(results, lambda values: values.take(position, axis=0))
 
-    def search_own(self, queries: Points, rows: Ints, k: int, reduce: Reducer) -> Results:
-        """Search for queries that are these training rows, each without itself. Copies stay."""
+    def search_own(self, queries: Points, rows: Ints, k: int, reduce: Reducer[Result]) -> Result:
+        """Search for queries that are these training rows, each without itself. Duplicates stay."""
         return self._search(queries, k, reduce, rows)
 
-    @cached_property
-    def _frame(self) -> Frame:
-        return Frame(self.points, self.distance)
+    @once
+    def _space(self) -> SearchCoordinates:
+        return SearchCoordinates(self.points, self.distance)
 
-    @cached_property
+    @once
     def _planner(self) -> plan.Planner:
-        points, frame = self.points, self._frame
+        points, space = self.points, self._space
         width = points.numbers.shape[1]
         rows = Rows(
-            len(points), width, lambda rows: frame.place(points[rows]).numbers, points.codes
+            len(points), width, lambda rows: space.transform(points[rows]).numbers, points.codes
         )
         return plan.Planner(
-            frame, rows.reordered(self.copies.distinct) if self.copies.any else rows
+            space, rows.reordered(self.duplicates.distinct) if self.duplicates.any else rows
         )
 
-    def _search(self, queries: Points, k: int, reduce: Reducer, left_out: Ints | None) -> Results:
+    def _search(
+        self, queries: Points, k: int, reduce: Reducer[Result], left_out: Ints | None
+    ) -> Result:
         self._queries_so_far += len(queries)
         scanning = self._queries_so_far <= plan.MOST_SCANNED and left_out is None
-        results: Results = {}
+        collector: _Collector[Result] = _Collector(len(queries))
 
-        def attempt(block: Ints) -> Results:
+        def attempt(block: Ints) -> Result:
             if scanning:
                 return reduce(scan(self.points, self.distance, queries[block], k))
             own = None if left_out is None else left_out[block]
@@ -80,25 +111,21 @@ class Index:
             while waiting:
                 block = waiting.pop()
                 try:
-                    reduced = attempt(block)
+                    collector.put(block, attempt(block))
                 except Crowded:
                     waiting += np.array_split(block, 2)
-                    continue
-                for name, values in reduced.items():
-                    whole = np.empty((len(queries), *values.shape[1:]), values.dtype)
-                    results.setdefault(name, whole)[block] = values
 
         with single_threaded_blas():
             parallel_map(run, [np.arange(len(queries))] if scanning else self._blocks(queries, k))
-        return results
+        return collector.result
 
     def _blocks(self, queries: Points, k: int) -> list[Ints]:
         """Equal blocks of nearby queries, as many for each thread."""
-        sample = self._frame.place(queries[spread_sample(len(queries), 64)])
-        groups = min(k, len(self.copies.distinct))
+        sample = self._space.transform(queries[spread_sample(len(queries), 64)])
+        groups = min(k, len(self.duplicates.distinct))
         shortlist = self._planner.expect(sample, groups, self._queries_so_far)
         keys = parallel_map(
-            lambda span: shortlist.locality(self._frame.place(queries[span])),
+            lambda span: shortlist.locality(self._space.transform(queries[span])),
             row_spans(len(queries), queries.width + 16, 1 << 19),
         )
         order = group_order(np.concatenate(keys), len(self.points))
@@ -111,16 +138,16 @@ class Index:
         )
 
     def _neighbours(self, queries: Points, k: int, own: Ints | None) -> Neighbours:
-        shortlist, placed = self._planner.shortlist, self._frame.place(queries)
-        groups = min(k + (own is not None), len(self.copies.distinct))
+        shortlist, placed = self._planner.shortlist, self._space.transform(queries)
+        groups = min(k + (own is not None), len(self.duplicates.distinct))
 
         query, row, covered = self._shortlisted(shortlist, placed, groups, None)
         distance = self.distance.of_pairs(self.points, row, queries, query)
-        neighbours = decide(len(queries), query, row, distance, self.copies, own)
+        neighbours = decide(len(queries), query, row, distance, self.duplicates, own)
         reach = neighbours.kth_distance(k)
         wasted = np.count_nonzero(distance * (1 - TIE) > reach[query]) / len(queries) - 2 * groups
 
-        radius = self._frame.radius(reach)
+        radius = self._space.radius(reach)
         if (short := radius > covered).any():
             # The guess fell short, but the k-th distance among its rows is a sure upper bound.
             again = np.flatnonzero(short)
@@ -136,7 +163,7 @@ class Index:
                 np.concatenate([query[old], new_query[new]]),
                 np.concatenate([row[old], new_row[new]]),
                 np.concatenate([distance[old], new_distance[new]]),
-                self.copies,
+                self.duplicates,
                 own,
             )
         self._planner.observe(shortlist, wasted)
@@ -147,4 +174,4 @@ class Index:
     ) -> tuple[Ints, Ints, Floats]:
         with np.errstate(over="ignore"):
             query, row, covered = shortlist.pairs(placed, groups, radius)
-        return query, self.copies.distinct[row] if self.copies.any else row, covered
+        return query, self.duplicates.distinct[row] if self.duplicates.any else row, covered

@@ -8,8 +8,8 @@ from functools import partial
 import numpy as np
 
 from knncli.core.arrays import Points, spread_sample
+from knncli.core.search.coordinates import SearchCoordinates
 from knncli.core.search.flat import Flat
-from knncli.core.search.frame import Frame
 from knncli.core.search.kernels.base import KernelMaker, Rows
 from knncli.core.search.kernels.bytewise import ByteKernel
 from knncli.core.search.kernels.columns import ColumnKernel
@@ -32,8 +32,8 @@ ROUNDING_CONTRAST = 0.1  # and whole numbers, which blur near rows, above this
 class Planner:
     """Holds the current shortlist, and replaces it when the queries show a better one."""
 
-    def __init__(self, frame: Frame, rows: Rows) -> None:
-        self._frame = frame
+    def __init__(self, space: SearchCoordinates, rows: Rows) -> None:
+        self._space = space
         self._rows = rows
         self._lock = threading.Lock()
         self._indexed: bool | None = None
@@ -42,76 +42,76 @@ class Planner:
 
     def expect(self, sample: Points, k: int, queries_so_far: int) -> Shortlist:
         """The shortlist for queries like `sample`, with an index once enough of them have come."""
-        effort = queries_so_far * (1 if self._frame.power == 2 else 4)  # other kernels are dearer
+        effort = queries_so_far * (1 if self._space.power == 2 else 4)  # other kernels are dearer
         indexed = min(effort, self._rows.size) >= FEWEST_INDEXED
         with self._lock:
             if self._indexed is None or indexed > self._indexed:
-                self._fallbacks = shortlists(self._frame, self._rows, sample, k, indexed=indexed)
+                self._fallbacks = shortlists(self._space, self._rows, sample, k, indexed=indexed)
                 self.shortlist, self._indexed = next(self._fallbacks), indexed
             return self.shortlist
 
     def observe(self, shortlist: Shortlist, wasted_pairs: float) -> None:
         """Move to a more precise shortlist when margins admit too many useless pairs per query."""
         wasted_time = wasted_pairs * (100 + 2 * self._rows.width)
-        if wasted_time > shortlist.cost + 2000 and not self._frame.is_stand_in:
+        if wasted_time > shortlist.cost + 2000 and not self._space.is_stand_in:
             with self._lock:
                 if shortlist is self.shortlist:
                     self.shortlist = next(self._fallbacks, shortlist)
 
 
 def shortlists(
-    frame: Frame, rows: Rows, sample: Points, k: int, *, indexed: bool
+    space: SearchCoordinates, rows: Rows, sample: Points, k: int, *, indexed: bool
 ) -> Iterator[Shortlist]:
     """The shortlists that suit the table, fastest first and most precise last."""
-    kernels = float_kernels(frame)
+    kernels = float_kernels(space)
     if not indexed:
         yield from (Flat(kernel(rows), k) for kernel in kernels)
         return
 
-    numbers_only = not len(frame.mismatch)
-    if frame.power == 2 and numbers_only and rows.width >= FEWEST_PROJECTED:
+    numbers_only = not len(space.mismatch)
+    if space.power == 2 and numbers_only and rows.width >= FEWEST_PROJECTED:
         directions = worthwhile_directions(rows)
         if directions is not None:
-            yield Projection(rows, directions, lambda points: tree_maker(frame, points)(kernels[0]))
+            yield Projection(rows, directions, lambda points: tree_maker(space, points)(kernels[0]))
 
-    nearness = contrast(frame, rows, sample)
+    nearness = contrast(space, rows, sample)
     trees = None
     if nearness < TREE_CONTRAST:
-        trees = tree_maker(frame, Points(rows.numbers(slice(None)), rows.codes))
+        trees = tree_maker(space, Points(rows.numbers(slice(None)), rows.codes))
     if numbers_only and nearness > ROUNDING_CONTRAST and not trees:
-        yield from _rounded(frame, rows, k)
+        yield from _rounded(space, rows, k)
     for kernel in kernels:
         tree = trees(kernel) if trees else None
         yield tree if tree and tree.prunes(sample, k) else Flat(kernel(rows), k)
 
 
-def _rounded(frame: Frame, rows: Rows, k: int) -> Iterator[Shortlist]:
+def _rounded(space: SearchCoordinates, rows: Rows, k: int) -> Iterator[Shortlist]:
     # Packing speeds the sweep but blurs more rows together, so it pays only on long tables.
-    if frame.power == 2 and rows.width <= MOST_PACKED and rows.size >= 120 * k * (rows.width + 16):
-        yield Flat(PackedKernel(frame, rows), k)
-    elif frame.power in (1, math.inf):
-        yield Flat(ByteKernel(frame, rows), k)
+    if space.power == 2 and rows.width <= MOST_PACKED and rows.size >= 120 * k * (rows.width + 16):
+        yield Flat(PackedKernel(space, rows), k)
+    elif space.power in (1, math.inf):
+        yield Flat(ByteKernel(space, rows), k)
 
 
-def float_kernels(frame: Frame) -> list[KernelMaker]:
-    fast = ProductKernel if frame.power == 2 else ColumnKernel
+def float_kernels(space: SearchCoordinates) -> list[KernelMaker]:
+    fast = ProductKernel if space.power == 2 else ColumnKernel
     kernels: list[KernelMaker] = [
-        partial(fast, frame, dtype=dtype) for dtype in (np.float32, np.float64)
+        partial(fast, space, dtype=dtype) for dtype in (np.float32, np.float64)
     ]
     if fast is ProductKernel:
-        kernels.append(partial(ColumnKernel, frame, dtype=np.float64))
+        kernels.append(partial(ColumnKernel, space, dtype=np.float64))
     return kernels
 
 
-def tree_maker(frame: Frame, placed: Points) -> Callable[[KernelMaker], Tree]:
+def tree_maker(space: SearchCoordinates, placed: Points) -> Callable[[KernelMaker], Tree]:
     """Split the rows once, for trees over any kernel."""
-    width = len(frame.mismatch) + min(placed.numbers.shape[1], MOST_SPLIT)
+    width = len(space.mismatch) + min(placed.numbers.shape[1], MOST_SPLIT)
     leaf_size = 128 if placed.width <= 5 else 256
-    splits = build_splits(coordinates(placed, frame, width), frame, leaf_size)
-    return partial(Tree, frame, Rows.of(placed), splits)
+    splits = build_splits(coordinates(placed, space, width), space, leaf_size)
+    return partial(Tree, space, Rows.of(placed), splits)
 
 
-def contrast(frame: Frame, rows: Rows, queries: Points) -> float:
+def contrast(space: SearchCoordinates, rows: Rows, queries: Points) -> float:
     """The squared distance to a near row, as a share of that to a typical one.
 
     It is small in few dimensions and in clusters, where a tree can skip most rows, and nears 1
@@ -120,7 +120,7 @@ def contrast(frame: Frame, rows: Rows, queries: Points) -> float:
     picks = spread_sample(rows.size, 1024)
     numbers, asked = rows.numbers(picks), queries.numbers
     squares = np.vecdot(numbers, numbers) + np.vecdot(asked, asked)[:, None] - 2 * asked @ numbers.T
-    for column, mismatch in enumerate(frame.mismatch):
+    for column, mismatch in enumerate(space.mismatch):
         squares += (rows.codes[picks, column] != queries.codes[:, column, None]) * mismatch**2
     squares.sort()
     shares = np.sort(squares[:, 1] / np.maximum(squares[:, len(picks) // 2], 1e-300))

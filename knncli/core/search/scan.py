@@ -3,9 +3,9 @@
 import numpy as np
 
 from knncli.core.arrays import CHUNK, Floats, Ints, Points, row_spans, spans
-from knncli.core.copies import find_copies
-from knncli.core.metrics import TIE, Distance
 from knncli.core.search.decide import Neighbours, decide
+from knncli.core.search.distances import TIE, Distance
+from knncli.core.search.duplicates import find_duplicates
 from knncli.core.threads import parallel_map
 
 
@@ -13,9 +13,9 @@ def scan(points: Points, distance: Distance, queries: Points, k: int) -> Neighbo
     found = [_within_kth(points, distance, queries[one], k) for one in spans(len(queries), 1)]
     row, measured = (np.concatenate(part) for part in zip(*found, strict=True))
     query = np.repeat(np.arange(len(queries)), [len(rows) for rows, _ in found])
-    copies = find_copies(points, among=np.unique(row))
-    named = copies.count[row] > 0
-    return decide(len(queries), query[named], row[named], measured[named], copies, None)
+    duplicates = find_duplicates(points, among=np.unique(row))
+    named = duplicates.count[row] > 0
+    return decide(len(queries), query[named], row[named], measured[named], duplicates, None)
 
 
 def _within_kth(points: Points, distance: Distance, query: Points, k: int) -> tuple[Ints, Floats]:

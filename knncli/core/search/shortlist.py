@@ -1,4 +1,4 @@
-"""What a shortlist promises, and the pool in which one gathers its candidates."""
+"""What a shortlist promises, and the candidates that one gathers."""
 
 import math
 from typing import NamedTuple
@@ -45,7 +45,7 @@ class Shortlist:
         raise NotImplementedError
 
 
-class Pool:
+class Candidates:
     """The candidates of one block of queries, and the shrinking radius that admits them."""
 
     def __init__(self, kernel: Kernel, queries: Points, k: int, radius: Floats | None) -> None:

@@ -5,18 +5,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from knncli.core.arrays import Floats, Ints, Points, offsets, ranges
-from knncli.core.search.frame import Frame
+from knncli.core.search.coordinates import SearchCoordinates
 
 SAMPLE = 32  # rows per node that choose its split
-ROUNDING = 1e-15  # relative error of a frame coordinate, with room to spare
+ROUNDING = 1e-15  # relative error of a search coordinate, with room to spare
 
 
-def coordinates(points: Points, frame: Frame, width: int) -> Floats:
+def coordinates(points: Points, space: SearchCoordinates, width: int) -> Floats:
     """Categories, spaced so that unequal codes are a mismatch apart, then the first numbers."""
-    numbers = points.numbers[:, : width - len(frame.mismatch)]
-    if not len(frame.mismatch):
+    numbers = points.numbers[:, : width - len(space.mismatch)]
+    if not len(space.mismatch):
         return np.ascontiguousarray(numbers, dtype=np.float64)
-    return np.hstack([points.codes * frame.mismatch, numbers])
+    return np.hstack([points.codes * space.mismatch, numbers])
 
 
 @dataclass(frozen=True)
@@ -53,10 +53,10 @@ class Splits:
         return leaf
 
 
-def build_splits(position: Floats, frame: Frame, leaf_size: int) -> Splits:
+def build_splits(position: Floats, space: SearchCoordinates, leaf_size: int) -> Splits:
     size, width = position.shape
     largest_gap = np.full(width, np.inf)
-    largest_gap[: len(frame.mismatch)] = frame.mismatch
+    largest_gap[: len(space.mismatch)] = space.mismatch
     rng = np.random.default_rng(0)
     order = np.arange(size)
     start, stop = np.array([0]), np.array([size])

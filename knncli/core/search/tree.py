@@ -13,9 +13,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from knncli.core.arrays import Floats, Ints, Points, group_order, offsets, ranges, spans
-from knncli.core.search.frame import Frame
+from knncli.core.search.coordinates import SearchCoordinates
 from knncli.core.search.kernels.base import KernelMaker, Rows
-from knncli.core.search.shortlist import MOST_PAIRS, Pairs, Pool, Shortlist, refuse_crowd
+from knncli.core.search.shortlist import MOST_PAIRS, Candidates, Pairs, Shortlist, refuse_crowd
 from knncli.core.search.splits import Splits, coordinates
 
 TILE_WIDTHS = np.array([2, 8, 16, 32, 48, 64, 96, 128])
@@ -24,18 +24,20 @@ TILE_WIDTHS = np.array([2, 8, 16, 32, 48, 64, 96, 128])
 class Tree(Shortlist):
     block_size = 24_576
 
-    def __init__(self, frame: Frame, rows: Rows, splits: Splits, make_kernel: KernelMaker) -> None:
-        self._frame = frame
+    def __init__(
+        self, space: SearchCoordinates, rows: Rows, splits: Splits, make_kernel: KernelMaker
+    ) -> None:
+        self._space = space
         self._splits = splits
         self._kernel = make_kernel(rows.reordered(splits.order))
 
     def locality(self, queries: Points) -> Ints:
         splits = self._splits
-        home = splits.descend(coordinates(queries, self._frame, splits.width))
+        home = splits.descend(coordinates(queries, self._space, splits.width))
         return splits.start[home]
 
     def pairs(self, queries: Points, k: int, radius: Floats | None) -> Pairs:
-        pool, query, leaf = self._visits(queries, k, radius)
+        candidates, query, leaf = self._visits(queries, k, radius)
         splits = self._splits
         for leaves, who in self._tiles(query, leaf):
             starts, stops = splits.start[leaves, None], splits.stop[leaves, None]
@@ -43,9 +45,9 @@ class Tree(Shortlist):
                 len(leaves), self._kernel.tile_size // (splits.leaf_size * max(who.shape[1], 16))
             ):
                 rows = starts[span] + np.arange((stops[span] - starts[span]).max())
-                pool.admit(np.where(rows < stops[span], rows, -1), who[span])
-        query, row = pool.tighten()
-        return Pairs(query, splits.order[row], pool.radius)
+                candidates.admit(np.where(rows < stops[span], rows, -1), who[span])
+        query, row = candidates.tighten()
+        return Pairs(query, splits.order[row], candidates.radius)
 
     def prunes(self, queries: Points, k: int) -> bool:
         """Set `cost` from a few sample queries, and say whether it beats a flat sweep's."""
@@ -55,15 +57,17 @@ class Tree(Shortlist):
         self.cost = (150 * len(leaf) + 1.5 * rows * self._kernel.cost) / len(queries)
         return self.cost < self._kernel.size * self._kernel.cost
 
-    def _visits(self, queries: Points, k: int, radius: Floats | None) -> tuple[Pool, Ints, Ints]:
-        """A pool with a first radius, and the (query, leaf) pairs that it cannot rule out."""
-        position = coordinates(queries, self._frame, self._splits.width)
-        pool = Pool(self._kernel, queries, k, radius)
+    def _visits(
+        self, queries: Points, k: int, radius: Floats | None
+    ) -> tuple[Candidates, Ints, Ints]:
+        """Candidates with a first radius, and the (query, leaf) pairs that it cannot rule out."""
+        position = coordinates(queries, self._space, self._splits.width)
+        candidates = Candidates(self._kernel, queries, k, radius)
         if radius is None:
-            pool.shrink(self._kth_near_home(pool, self._splits.descend(position), k))
-        return pool, *self._walk(position, pool.radius)
+            candidates.shrink(self._kth_near_home(candidates, self._splits.descend(position), k))
+        return candidates, *self._walk(position, candidates.radius)
 
-    def _kth_near_home(self, pool: Pool, home: Ints, k: int) -> Floats:
+    def _kth_near_home(self, candidates: Candidates, home: Ints, k: int) -> Floats:
         """An upper bound on each query's k-th value, from the rows in and beside its own leaf."""
         splits, kernel = self._splits, self._kernel
         leaves_worth = 1 if splits.width <= 3 else 2 if splits.width <= 5 else 4
@@ -75,7 +79,7 @@ class Tree(Shortlist):
             )
             for span in spans(len(leaves), kernel.tile_size // (length * max(who.shape[1], 16))):
                 values = kernel.values(
-                    pool.queries, first[span, None] + np.arange(length), who[span]
+                    candidates.queries, first[span, None] + np.arange(length), who[span]
                 )
                 # The k-th smallest of group minima is nearly as tight, and far cheaper to find.
                 while (half := values.shape[-1] // 2) >= 4 * k:
@@ -85,7 +89,7 @@ class Tree(Shortlist):
         return kth[:-1]
 
     def _walk(self, position: Floats, radius: Floats) -> tuple[Ints, Ints]:
-        splits, power = self._splits, self._frame.power
+        splits, power = self._splits, self._space.power
         exponent = 1 if power == math.inf else power
         with np.errstate(over="ignore"):
             limit = radius**exponent * (1 + 1e-10)
@@ -107,7 +111,7 @@ class Tree(Shortlist):
             beyond = value - splits.middle[node]
             goes_right = beyond > 0
             gap = np.maximum(np.abs(beyond) + splits.half_gap[node], 0)
-            if len(self._frame.mismatch):
+            if len(self._space.mismatch):
                 gap = np.minimum(gap, splits.largest_gap[node])
             gap **= exponent
             # The gap alone rules out most far sides, before the dearer full bound.
@@ -122,11 +126,11 @@ class Tree(Shortlist):
         return np.concatenate(reached_queries), np.concatenate(reached_leaves)
 
     def _far_bound(self, node: Ints, value: Floats, gap: Floats, bound: Floats) -> Floats:
-        splits, power = self._splits, self._frame.power
+        splits, power = self._splits, self._space.power
         if power == math.inf:
             return np.maximum(bound, gap)
         counted = np.maximum(np.maximum(splits.low[node] - value, value - splits.high[node]), 0)
-        if len(self._frame.mismatch):
+        if len(self._space.mismatch):
             counted = np.minimum(counted, splits.largest_gap[node])
         return bound + np.maximum(gap - counted**power, 0)
 

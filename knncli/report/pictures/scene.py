@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from knncli.commands.plot import Scene
 from knncli.core.arrays import Array
 from knncli.errors import counted
 from knncli.report.pictures.canvas import label
-from knncli.table.levels import natural_order
+from knncli.table.parse.levels import natural_order
 from knncli.table.schema import CATEGORY, DATE
-from knncli.workflows.plot import Scene
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -111,7 +111,9 @@ def _class_colours(scene: Scene, entries: list[tuple[str, dict[str, Any]]]) -> A
 
     classes = scene.model.classes
     commonest = set(
-        np.argsort(-scene.model.data.targets.class_sizes, kind="stable")[:MOST_COLOURS].tolist()
+        np.argsort(-np.bincount(scene.model.data.targets.values), kind="stable")[
+            :MOST_COLOURS
+        ].tolist()
     )
     paired = colormaps["tab20"](np.arange(20))
     palette = np.vstack(

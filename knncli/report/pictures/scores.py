@@ -4,16 +4,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from knncli.core.scores import ClassScores
+from knncli.commands.cv import Validation
+from knncli.commands.evaluate import Evaluation
+from knncli.core.selection.scores import ClassScores
 from knncli.errors import counted
 from knncli.report.cv import curves, scheme_text
 from knncli.report.page import figure as spelled
 from knncli.report.page import percent
 from knncli.report.pictures.canvas import label
 from knncli.report.scores import confusion_matrix
-from knncli.table.levels import natural_order
-from knncli.workflows.cv import Validation
-from knncli.workflows.evaluate import Evaluation
+from knncli.table.parse.levels import natural_order
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

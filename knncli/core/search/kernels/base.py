@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from knncli.core.arrays import CHUNK, Array, Floats, Ints, Points, row_spans
-from knncli.core.search.frame import Frame
+from knncli.core.search.coordinates import SearchCoordinates
 from knncli.core.threads import Result, parallel_map
 
 
 class Rows(NamedTuple):
-    """Training rows in frame coordinates, made on demand to spare a float64 copy of them all."""
+    """Training rows in search coordinates, made on demand to spare a float64 copy of them all."""
 
     size: int
     width: int  # number columns
@@ -53,15 +53,15 @@ class Kernel:
     value_type: DTypeLike
     lanes = 1  # rows that share one stored number
 
-    def __init__(self, frame: Frame, rows: Rows) -> None:
+    def __init__(self, space: SearchCoordinates, rows: Rows) -> None:
         self.size = rows.size
-        self.width = rows.width + len(frame.mismatch)
-        self.power = frame.power
+        self.width = rows.width + len(space.mismatch)
+        self.power = space.power
         self._unseen = int(rows.codes.max(initial=0)) + 1
         self._codes = np.ascontiguousarray(
             rows.codes.T, dtype=np.min_scalar_type(-self._unseen - 1)
         )
-        self._mismatch = frame.mismatch ** (1 if frame.power == math.inf else frame.power)
+        self._mismatch = space.mismatch ** (1 if space.power == math.inf else space.power)
         self._category_cost = 0.4 + 0.1 * len(self._codes) if len(self._codes) else 0.0
 
     def encode(self, queries: Points) -> Encoded:

@@ -9,8 +9,8 @@ to every row: under Manhattan by exactly the length of the move.
 import numpy as np
 
 from knncli.core.arrays import Array, Floats, Ints, Points
-from knncli.core.metrics import norm
-from knncli.core.search.frame import Frame
+from knncli.core.search.coordinates import SearchCoordinates
+from knncli.core.search.distances import norm
 from knncli.core.search.kernels.base import Encoded, Kernel, Rows, fill_in_chunks, pairwise
 
 STEPS = 120  # two differences fit a byte, and most small grids of values round exactly
@@ -20,8 +20,8 @@ MOST_COLUMNS = 0xFFFF // STEPS  # that one 16-bit sum can hold
 class ByteKernel(Kernel):
     flat_rows = 8256
 
-    def __init__(self, frame: Frame, rows: Rows) -> None:
-        super().__init__(frame, rows)
+    def __init__(self, space: SearchCoordinates, rows: Rows) -> None:
+        super().__init__(space, rows)
 
         def extremes(span: slice) -> Floats:
             numbers = rows.numbers(span)
@@ -45,7 +45,7 @@ class ByteKernel(Kernel):
     def _round(self, numbers: Floats) -> tuple[Array, Floats]:
         scaled = (numbers - self._low) / self._step
         whole = np.rint(scaled)
-        # The last term is float64's own error, in a box far from the frame's centre.
+        # The last term is float64's own error, in a box far from the coordinates' origin.
         error = 1e-15 * len(self._low) * (STEPS + np.abs(self._low).max() / self._step)
         return whole.astype(np.int8).T, norm(scaled - whole, self.power) + error
 

@@ -12,15 +12,15 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from knncli.core.arrays import Array, Floats, Ints, Points, spans
-from knncli.core.search.frame import LARGEST_RADIUS, Frame
+from knncli.core.search.coordinates import LARGEST_RADIUS, SearchCoordinates
 from knncli.core.search.kernels.base import Encoded, Kernel, Rows, fill_in_chunks, pairwise
 
 
 class ColumnKernel(Kernel):
     flat_rows = 4160
 
-    def __init__(self, frame: Frame, rows: Rows, dtype: DTypeLike) -> None:
-        super().__init__(frame, rows)
+    def __init__(self, space: SearchCoordinates, rows: Rows, dtype: DTypeLike) -> None:
+        super().__init__(space, rows)
         self._columns = np.empty((rows.width, rows.size), dtype)
         self.value_type = dtype
         self._group = min(max(rows.width, 1), 8)  # columns per call

@@ -11,7 +11,7 @@ measured here. So a row within r of a query is, once rounded, within r plus thos
 import numpy as np
 
 from knncli.core.arrays import Array, Floats, Ints, Points, spread_sample
-from knncli.core.search.frame import Frame
+from knncli.core.search.coordinates import SearchCoordinates
 from knncli.core.search.kernels.base import Encoded, Kernel, Rows, fill_in_chunks
 
 BALL = 181
@@ -26,9 +26,9 @@ class PackedKernel(Kernel):
     flat_rows = 1536
     lanes = 3
 
-    def __init__(self, frame: Frame, rows: Rows) -> None:
+    def __init__(self, space: SearchCoordinates, rows: Rows) -> None:
         triples = -(-rows.size // 3)
-        super().__init__(frame, rows)
+        super().__init__(space, rows)
         self._ball = BALL - np.sqrt(rows.width) / 2  # leaves room for rounding
         lengths = np.sort(np.linalg.norm(rows.numbers(spread_sample(rows.size, 512)), axis=1))
         self._step = max(float(lengths[-1 - len(lengths) // 200]), 1e-12) / self._ball

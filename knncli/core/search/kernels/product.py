@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from knncli.core.arrays import Array, Floats, Ints, Points
-from knncli.core.search.frame import LARGEST_RADIUS, Frame
+from knncli.core.search.coordinates import LARGEST_RADIUS, SearchCoordinates
 from knncli.core.search.kernels.base import Encoded, Kernel, Rows, fill_in_chunks
 
 
@@ -19,15 +19,15 @@ class ProductKernel(Kernel):
     tile_size = 1056 * 336
     flat_rows = 1056  # a power of two would map a tile's rows to the same cache sets
 
-    def __init__(self, frame: Frame, rows: Rows, dtype: DTypeLike) -> None:
-        super().__init__(frame, rows)
+    def __init__(self, space: SearchCoordinates, rows: Rows, dtype: DTypeLike) -> None:
+        super().__init__(space, rows)
         self.value_type = dtype
         precision = np.finfo(dtype)
         terms = rows.width + 2
-        self._error = (2 * (terms + len(frame.mismatch)) + 16) * float(precision.eps) / 2
+        self._error = (2 * (terms + len(space.mismatch)) + 16) * float(precision.eps) / 2
         self._underflow = 4 * terms * float(precision.tiny)
         self._rows = np.empty((rows.size, terms), dtype)
-        if len(frame.mismatch):
+        if len(space.mismatch):
             self.flat_rows, self.tile_size = 4160, 1 << 19
         self.cost = (0.3 + 0.022 * terms) * self._rows.itemsize / 4 + self._category_cost
 

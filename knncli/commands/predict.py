@@ -1,0 +1,186 @@
+"""Score a stream of rows, and write one output row for each."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from knncli.commands.shared.context import Context
+from knncli.commands.shared.gates import Gate, all_passed, check_names, judge
+from knncli.core.arrays import Mask
+from knncli.core.predict.predictor import Detail, Prediction
+from knncli.errors import KnnError, UsageError, counted, listed
+from knncli.execution.executor import Job
+from knncli.execution.stream import open_executor, stream
+from knncli.files.reader import read_partitions
+from knncli.files.render import Rendered, Renderer
+from knncli.files.writer import open_table
+from knncli.model import Model
+from knncli.options import Extras, Gates, Writing
+from knncli.table.batch import Batch
+from knncli.table.encode import Encoded
+from knncli.table.monitoring import SIGNS, InputStatistics
+from knncli.table.names import is_unnamed
+from knncli.table.parse.levels import natural_order
+from knncli.table.request import Located
+
+MOST_OUTPUT_CELLS = 1 << 22  # per batch
+
+
+@dataclass(frozen=True)
+class Predicted:
+    rows: int
+    gates: list[Gate]
+
+
+def predict(
+    context: Context,
+    model: Model,
+    extras: Extras,
+    writing: Writing,
+    gates: Gates,
+    scheduler: str | None,
+) -> Predicted:
+    check_names(gates, ["rows", *SIGNS])
+    if extras.proba and not model.classes:
+        raise UsageError("--proba needs a classification model, and this one is for regression.")
+    request = model.schema.request(optional=model.schema.ids).keeping(extras.keep, extras.keep_all)
+    statistics, first_fault, warnings = InputStatistics(), None, context.warnings
+    with open_table(writing, context.inputs) as writer, open_executor(model, scheduler) as executor:
+        partitions = read_partitions(context.sources, request, context.reading, executor.is_shared)
+        first = next(partitions)
+        scorer = _Scorer(extras, writer.renderer, *_copied(model, first.origin.located, warnings))
+        names = [column.name for column in scorer.columns(model)]
+        if clashes := [name for name, count in Counter(names).items() if count > 1]:
+            raise KnnError(
+                f"The input's column {listed(clashes)} has the name of an output column. "
+                "Rename it, or use --keep to copy only the others."
+            )
+        made = len(names) - len(scorer.ids) - len(scorer.kept)
+        job = Job(scorer, max(MOST_OUTPUT_CELLS // made, 1))
+        for scored in stream(executor, job, chain([first], partitions)):
+            writer.write(scored.rendered)
+            statistics.add(scored.statistics)
+            first_fault = first_fault or scored.first_fault
+            context.progress(f"Scored {counted(statistics.rows, 'row')}", None)
+
+        if bad := statistics.rows_with["errors"]:
+            if bad == statistics.rows:
+                raise KnnError(f"Every row is bad. The first: {first_fault}")
+            warnings.append(f"{counted(bad, 'row')} could not be scored. The first: {first_fault}")
+        if not statistics.rows:
+            warnings.append("The input has no rows.")
+        warnings.extend(model.warnings(statistics))
+        writer.finish(warnings)
+        verdicts = judge(gates, statistics.metrics())
+        if all_passed(verdicts):
+            writer.output.commit()
+    return Predicted(statistics.rows, verdicts)
+
+
+def _copied(
+    model: Model, located: Located, warnings: list[str]
+) -> tuple[list[str], dict[str, str]]:
+    """The ids that the input has, and the heading of each kept column that is not one of them."""
+    absent = [name for name in model.schema.ids if name not in located.names]
+    if lacking := [name for name in absent if not is_unnamed(name)]:
+        warnings.append(f"The input lacks the id column {listed(lacking)}, so the output does too.")
+    ids = [name for name in model.schema.ids if name not in absent]
+    taken = {located.names[name] for name in ids}
+    kept = {own: name for name, own in located.kept.items() if own not in taken}
+    return ids, {name: own for own, name in kept.items()}
+
+
+class OutputColumn(NamedTuple):
+    name: str
+    values: Callable[[Encoded, Prediction], pa.Array]  # the prediction is of the good rows only
+
+
+class _Scored(NamedTuple):
+    rendered: Rendered
+    statistics: InputStatistics
+    first_fault: str | None
+
+
+@dataclass(frozen=True)
+class _Scorer:
+    extras: Extras
+    renderer: Renderer
+    ids: list[str]
+    kept: dict[str, str]
+
+    def __call__(self, model: Model, batch: Batch) -> _Scored:
+        encoded, extras = model.encode(batch), self.extras
+        bad = encoded.bad
+        if not extras.keep_going:
+            encoded.refuse(bad, " --keep-going scores the other rows.")
+        wanted: dict[Detail, bool] = {
+            "proba": extras.proba,
+            "novelty": extras.novelty,
+            "neighbours": extras.neighbors,
+        }
+        points = encoded.points[np.flatnonzero(~bad)] if bad.any() else encoded.points
+        found = model.predictor.predict(points, [name for name in wanted if wanted[name]])
+        table = pa.table({one.name: one.values(encoded, found) for one in self.columns(model)})
+        return _Scored(
+            self.renderer.render(table), model.statistics(encoded), encoded.first_fault(bad)
+        )
+
+    def columns(self, model: Model) -> list[OutputColumn]:
+        columns = [OutputColumn(name, partial(_id_cells, name)) for name in self.ids]
+        columns += [
+            OutputColumn(own, partial(self._kept_cells, name)) for name, own in self.kept.items()
+        ]
+        columns += _predicted_columns(model, self.extras)
+        return [*columns, OutputColumn("error", _faults)] if self.extras.keep_going else columns
+
+    def _kept_cells(self, name: str, encoded: Encoded, _: Prediction) -> pa.Array:
+        return encoded.batch.written(encoded.batch.located.kept[name])
+
+
+def _id_cells(name: str, encoded: Encoded, _: Prediction) -> pa.Array:
+    batch = encoded.batch
+    return batch.column(name) if batch.has(name) else pa.nulls(len(batch), pa.string())
+
+
+def _faults(encoded: Encoded, _: Prediction) -> pa.Array:
+    return _spread(pa.array(encoded.faults(np.flatnonzero(encoded.bad)), pa.string()), encoded.bad)
+
+
+def _predicted_columns(model: Model, extras: Extras) -> list[OutputColumn]:
+    def column(name: str, cells: Callable[[Prediction], pa.Array]) -> OutputColumn:
+        return OutputColumn(name, lambda encoded, found: _spread(cells(found), ~encoded.bad))
+
+    def prediction(found: Prediction) -> pa.Array:
+        values = pa.array(found.values)
+        return model.schema.labels.array.take(values) if model.classes else values
+
+    def share(code: int) -> OutputColumn:
+        return column(f"proba_{model.classes[code]}", lambda found: pa.array(found.proba[:, code]))
+
+    def neighbour(i: int) -> list[OutputColumn]:
+        return [
+            column(f"neighbor_{i + 1}", lambda found: model.data.row_names(found.neighbours[:, i])),
+            column(f"distance_{i + 1}", lambda found: pa.array(found.distances[:, i])),
+        ]
+
+    columns = [column("prediction", prediction)]
+    if extras.proba:
+        columns += map(share, natural_order(model.classes))
+    if extras.novelty:
+        columns.append(column("novelty", lambda found: pa.array(found.novelty)))
+    if extras.neighbors:
+        columns += chain.from_iterable(map(neighbour, range(model.settings.k)))
+    return columns
+
+
+def _spread(values: pa.Array, places: Mask) -> pa.Array:
+    """`values` at the marked places, and nulls between them."""
+    if len(values) == len(places):
+        return values
+    return values.take(pa.array(np.cumsum(places) - 1, mask=~places))

@@ -1,0 +1,57 @@
+"""What every workflow is given."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+
+from knncli.core.threads import limit_threads, thread_count
+from knncli.files.reader import read_dataset
+from knncli.files.sources import Source, find_sources
+from knncli.options import Columns, Reading
+from knncli.table.dataset import Dataset
+from knncli.table.infer.kinds import Column
+
+Progress = Callable[[str, float | None], None]  # what is being done, and the share that is done
+
+
+@dataclass(frozen=True)
+class Context:
+    sources: list[Source]
+    reading: Reading
+    other_inputs: tuple[str | None, ...]  # the model and the config
+    progress: Progress
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def inputs(self) -> list[str | None]:
+        """The paths that no output may replace."""
+        return [*(source.path for source in self.sources), *self.other_inputs]
+
+    def dataset(self, columns: Columns, group: str | None = None) -> tuple[Dataset, Column | None]:
+        self.progress("Reading", None)
+        return read_dataset(self.sources, columns, self.reading, self.warnings, group)
+
+    def stage(self, doing: str) -> Callable[[float], None]:
+        """A function to call with each share of the work as it is done."""
+        done = 0.0
+
+        def advance(share: float) -> None:
+            nonlocal done
+            done += share
+            self.progress(doing, done)
+
+        advance(0)
+        return advance
+
+
+def start_context(
+    data: Sequence[str] | None,
+    reading: Reading,
+    other_inputs: tuple[str | None, ...],
+    progress: Progress,
+    threads: int | None,
+) -> Context:
+    limit_threads(threads)
+    pa.set_cpu_count(thread_count())
+    return Context([] if data is None else find_sources(data), reading, other_inputs, progress)

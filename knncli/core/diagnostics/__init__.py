@@ -1,0 +1,1 @@
+"""What the neighbours say about rows and columns: audit checks and explanations."""

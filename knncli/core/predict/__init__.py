@@ -1,0 +1,1 @@
+"""From neighbours to predictions: targets, row weights and the vote."""

@@ -1,0 +1,223 @@
+"""Turn neighbours into predictions. One list of neighbours serves every smaller k."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from knncli.core.arrays import Array, Floats, Ints, Mask, offsets, ranges
+from knncli.core.predict.targets import Labels, Quantities, Targets, sum_by
+from knncli.core.search.decide import Neighbours
+from knncli.core.search.distances import TIE
+from knncli.core.search.duplicates import Duplicates
+from knncli.core.search.shortlist import MOST_PAIRS, refuse_crowd
+
+FEW_CLASSES = 32  # up to here, every query has a slot for every class
+
+
+def entry_weights(neighbours: Neighbours, weights: str) -> Floats:
+    """The weight of one row of each entry. Relative to the nearest, so that none overflows."""
+    ones = np.ones(len(neighbours.distance))
+    if weights == "uniform":
+        return ones
+    nearest = neighbours.distance[neighbours.starts][neighbours.query]
+    return np.divide(nearest, neighbours.distance, out=ones, where=neighbours.distance > nearest)
+
+
+def _totals(
+    neighbours: Neighbours, ks: Sequence[int], cell: Ints, cells: int, amounts: Sequence[Floats]
+) -> Iterator[list[Floats]]:
+    """For each k in rising order, sum each of `amounts` by cell over the k nearest rows."""
+    whole = [np.zeros(cells) for _ in amounts]
+    counted = neighbours.starts
+    for k in ks:
+        start, stop, share = neighbours.last_places(k)
+        new, tied = ranges(counted, start - counted), ranges(start, stop - start)
+        counted, totals = start, []
+        for so_far, amount in zip(whole, amounts, strict=True):
+            np.add.at(so_far, cell[new], amount[new])
+            totals.append(so_far.copy())
+            np.add.at(totals[-1], cell[tied], amount[tied] * share[neighbours.query[tied]])
+        yield totals
+
+
+class Mean(NamedTuple):
+    """A regression vote."""
+
+    prediction: Floats  # (queries,)
+
+
+class Tally(NamedTuple):
+    """A classification vote. A slot stands for a class that a query's neighbours have."""
+
+    prediction: Ints  # (queries,)
+    votes: Floats  # (slots, queries)
+    classes: Ints  # (slots, queries)
+    class_count: int
+
+    @property
+    def shares(self) -> Floats:
+        # A running sum adds in one order for any number of queries and empty slots.
+        shares: Floats = self.votes / self.votes.cumsum(axis=0)[-1]
+        return shares
+
+    def probabilities(self) -> Floats:
+        slot, query = np.nonzero(self.votes)
+        shares = np.zeros((len(self.prediction), self.class_count))
+        shares[query, self.classes[slot, query]] = self.shares[slot, query]
+        return shares
+
+    def support(self, labels: Array) -> Floats:
+        """The share of each query's vote that goes to the given class."""
+        support: Floats = (self.shares * (self.classes == labels)).sum(axis=0)
+        return support
+
+
+class MeanVoter:
+    def __init__(self, targets: Quantities) -> None:
+        self.targets = targets
+        self._weighted = targets.values * (1 if targets.weights is None else targets.weights)
+
+    def votes(
+        self, neighbours: Neighbours, ks: Sequence[int], weightings: Sequence[Floats]
+    ) -> Iterator[Mean]:
+        """One per k and then per weighting."""
+        sums, weights = _entry_sums(neighbours, self._weighted), self.targets.weights
+        mass = neighbours.count if weights is None else _entry_sums(neighbours, weights)
+        amounts = [weight * part for weight in weightings for part in (sums, mass)]
+        for totals in _totals(neighbours, ks, neighbours.query, neighbours.size, amounts):
+            yield from map(Mean, map(np.divide, totals[::2], totals[1::2]))
+
+
+def _entry_sums(neighbours: Neighbours, amounts: Floats) -> Floats:
+    """The total of each entry's rows, apart from one that is left out."""
+    if not neighbours.duplicates.any:
+        return amounts[neighbours.row]
+    by_group = neighbours.duplicates.derived(
+        amounts, lambda groups: sum_by(groups.first, amounts, len(amounts))
+    )
+    sums: Floats = by_group[neighbours.row]
+    if (own := neighbours.left_out) is not None:
+        sums -= _holds_own_row(neighbours, own) * amounts[own][neighbours.query]
+    return sums
+
+
+class _Parts(NamedTuple):
+    """Groups of equal rows, split by class."""
+
+    starts: Ints  # (rows,): of the parts of the group that a row names
+    sizes: Ints
+    labels: Ints  # (parts,)
+    counts: Ints
+    masses: Array  # each part's total weight
+
+
+class ClassVoter:
+    def __init__(self, targets: Labels) -> None:
+        self.targets = targets
+
+    def votes(
+        self, neighbours: Neighbours, ks: Sequence[int], weightings: Sequence[Floats]
+    ) -> Iterator[Tally]:
+        """One per k and then per weighting."""
+        targets = self.targets
+        entry, neighbours, label, mass = self._split_by_class(neighbours)
+        if targets.is_balanced and (own := neighbours.left_out) is not None:
+            # Without the row that is left out, the rest of its class must still weigh 1.
+            rest = np.maximum(1 - targets.row_weights[own], TIE)[neighbours.query]
+            mass = mass / np.where(label == targets.values[own][neighbours.query], rest, 1)
+        ballot = _Ballot(neighbours, label, targets)
+        amounts = [weight[entry] * mass for weight in weightings]
+        for totals in _totals(neighbours, ks, ballot.cell, ballot.classes.size, amounts):
+            for total in totals:
+                votes = total.reshape(ballot.classes.shape)
+                yield Tally(ballot.winners(votes), votes, ballot.classes, targets.class_count)
+
+    def _split_by_class(self, near: Neighbours) -> tuple[Ints | slice, Neighbours, Ints, Array]:
+        """With an entry per class in each group: its former place, its class and its weight."""
+        values, weights = self.targets.values, self.targets.weights
+        if not near.duplicates.any:
+            mass = near.count if weights is None else weights[near.row]
+            return slice(None), near, values[near.row], mass
+        parts = near.duplicates.derived(self, self._parts)
+        sizes = parts.sizes[near.row]
+        refuse_crowd(int(sizes.sum()), near.size, 2 * MOST_PAIRS)
+        entry, part = np.repeat(np.arange(len(sizes)), sizes), ranges(parts.starts[near.row], sizes)
+        label, count, mass = parts.labels[part], parts.counts[part], parts.masses[part]
+        if near.left_out is not None:
+            own = near.left_out[near.query[entry]]
+            is_own = _holds_own_row(near, near.left_out)[entry] & (label == values[own])
+            count, mass = count - is_own, mass - is_own * (1 if weights is None else weights[own])
+            entry, label, count, mass = (one[count > 0] for one in (entry, label, count, mass))
+        query, row, distance = near.query[entry], near.row[entry], near.distance[entry]
+        return (
+            entry,
+            replace(near, query=query, row=row, distance=distance, count=count),
+            label,
+            mass,
+        )
+
+    def _parts(self, groups: Duplicates) -> _Parts:
+        targets, class_count = self.targets, self.targets.class_count
+        every = groups.first * class_count + targets.values
+        keys, counts = np.unique(every, return_counts=True)
+        masses = counts
+        if targets.weights is not None:
+            masses = sum_by(np.searchsorted(keys, every), targets.weights, len(keys))
+        sizes = np.bincount(keys // class_count, minlength=len(targets))
+        return _Parts(offsets(sizes), sizes, keys % class_count, counts, masses)
+
+
+def voter_for(targets: Targets) -> ClassVoter | MeanVoter:
+    return ClassVoter(targets) if isinstance(targets, Labels) else MeanVoter(targets)
+
+
+def _holds_own_row(neighbours: Neighbours, own: Ints) -> Mask:
+    holds: Mask = neighbours.row == neighbours.duplicates.first[own][neighbours.query]
+    return holds
+
+
+class _Ballot:
+    """The classes that each query can vote for, in code-point order, and what breaks their ties."""
+
+    def __init__(self, neighbours: Neighbours, label: Ints, targets: Labels) -> None:
+        self._neighbours, self._targets = neighbours, targets
+        size, class_count = neighbours.size, targets.class_count
+        if class_count <= FEW_CLASSES:
+            slot = label.astype(np.intp)
+            self.classes = np.broadcast_to(np.arange(class_count)[:, None], (class_count, size))
+        else:
+            keys, place = np.unique(neighbours.query * class_count + label, return_inverse=True)
+            per_query = np.bincount(keys // class_count)
+            refuse_crowd(int(per_query.max()) * size, size, 2 * MOST_PAIRS)
+            slot = place - offsets(per_query)[neighbours.query]
+            self.classes = np.zeros((per_query.max(), size), np.intp)
+            self.classes[slot, neighbours.query] = label
+        self.cell = slot * size + neighbours.query
+
+    @cached_property
+    def class_sizes(self) -> Ints:
+        sizes = self._targets.class_sizes[self.classes]
+        if (own := self._neighbours.left_out) is not None:
+            sizes -= self.classes == self._targets.values[own]
+        return sizes
+
+    @cached_property
+    def _nearest(self) -> Floats:
+        nearest = np.full(self.classes.size, np.inf)
+        np.minimum.at(nearest, self.cell, self._neighbours.distance)
+        return nearest.reshape(self.classes.shape)
+
+    def winners(self, votes: Floats) -> Ints:
+        leading = votes >= votes.max(axis=0) * (1 - TIE)
+        # Where one class leads, this is its slot. It is quicker than argmax down the short axis.
+        numbers = np.arange(len(votes), dtype=np.int16)[:, None]
+        slot = (leading * numbers).sum(axis=0, dtype=np.int16).astype(np.intp)
+        if len(tied := np.flatnonzero(leading.sum(axis=0, dtype=np.int16) > 1)):
+            leading, nearest = leading[:, tied], self._nearest[:, tied]
+            leading &= nearest * (1 - TIE) <= np.where(leading, nearest, np.inf).min(axis=0)
+            slot[tied] = np.where(leading, self.class_sizes[:, tied], -1).argmax(axis=0)
+        winners: Ints = self.classes[slot, np.arange(len(slot))]
+        return winners

@@ -1,0 +1,1 @@
+"""Scoring settings and choosing among them: folds, scores, tuning and metric learning."""

@@ -1,0 +1,1 @@
+"""Preprocessing: the pipeline, and one file per step."""

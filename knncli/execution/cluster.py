@@ -1,0 +1,148 @@
+"""The executor that runs a job on a Dask cluster."""
+
+import ctypes
+import io
+import logging
+import time
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import knncli
+from knncli.core.threads import once
+from knncli.errors import KnnError, UsageError, missing_extra, quoted
+from knncli.execution.executor import Executor, Job, Pending, Result
+from knncli.files.formats import Partition
+from knncli.files.model.file import read_model, write_model
+from knncli.files.parquet import fingerprint_at
+from knncli.model import Model
+
+CONNECT_SECONDS = 5
+WORKERLESS_SECONDS = 30  # to wait for a first worker, or for the last one to be replaced
+
+
+class Shipment:
+    """A model that travels as bytes, and is opened once on each worker that receives it."""
+
+    def __init__(self, saved: bytes, version: str) -> None:
+        self._saved, self._version = saved, version
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Shipment, (self._saved, self._version)
+
+    def __sizeof__(self) -> int:
+        return len(self._saved)
+
+    @once
+    def model(self) -> Model:
+        _require_version({"that joined later": knncli.__version__}, self._version)
+        _keep_freed_memory()
+        return read_model(io.BytesIO(self._saved), "The shipped model")
+
+
+def _keep_freed_memory() -> None:
+    """Dask has glibc return memory at once, and faulting it in again is very slow."""
+    trim_threshold, mmap_threshold = -1, -3
+    with suppress(AttributeError, OSError, TypeError):  # other C libraries have no mallopt
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(mmap_threshold, 30 << 20)
+        mallopt(trim_threshold, 60 << 20)
+
+
+def _run(job: Job[Result], shipment: Shipment, partition: Partition) -> list[Result]:
+    return job.run(shipment.model, partition)
+
+
+def _require_version(versions: dict[str, str], wanted: str) -> None:
+    for worker, version in versions.items():
+        if version != wanted:
+            raise KnnError(
+                f"The worker {worker} has knncli version {quoted(version)}, and this is {wanted}. "
+                "Install the same version on every worker."
+            )
+
+
+@contextmanager
+def on_cluster(model: Model, address: str) -> Iterator[Executor]:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise missing_extra("--scheduler", "cluster") from None
+    # Whatever matters among Dask's complaints comes back as an error.
+    logging.getLogger("distributed").setLevel(logging.CRITICAL + 1)
+    warnings.filterwarnings("ignore", module="distributed")
+    try:
+        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except ValueError as error:
+        raise UsageError(f"--scheduler {quoted(address)} is not an address: {error}.") from None
+    except OSError:
+        raise KnnError(f"No Dask scheduler answers at {address}.") from None
+    try:
+        yield _Session(client, address).executor(model)
+    finally:
+        with suppress(Exception):
+            client.close(timeout=2)
+
+
+class _Session:
+    def __init__(self, client: Any, address: str) -> None:
+        self._client, self._address = client, address
+
+    def executor(self, model: Model) -> Executor:
+        client = self._client
+
+        def installed_version() -> str:  # local, so that it travels by value
+            try:
+                return str(__import__("knncli").__version__)
+            except ImportError:
+                return "none"
+
+        with self._errors():
+            self._await_a_worker()
+            _require_version(client.run(installed_version), knncli.__version__)
+            threads = sum(client.nthreads().values())
+            saved = io.BytesIO()
+            write_model(model, saved)
+            # A task's result, unlike scattered data, is made again if its worker is lost.
+            shipment = client.submit(Shipment, saved.getvalue(), knncli.__version__, pure=False)
+
+        def is_shared(path: str, fingerprint: bytes) -> bool:
+            with self._errors():
+                seen = client.run(fingerprint_at, path, on_error="ignore").values()
+            return set(seen) == {fingerprint}
+
+        def submit(job: Job[Result], partition: Partition) -> Pending[Result]:
+            with self._errors():
+                future = client.submit(_run, job, shipment, partition, pure=False)
+            return lambda: self._result(future)
+
+        return Executor(submit, 2 * threads, is_shared)
+
+    def _result(self, future: Any) -> Any:
+        with self._errors():
+            while True:
+                with suppress(TimeoutError):
+                    return future.result(timeout=2)
+                self._await_a_worker()
+
+    def _await_a_worker(self) -> None:
+        deadline = time.monotonic() + WORKERLESS_SECONDS
+        while not self._client.nthreads():
+            if time.monotonic() > deadline:
+                raise KnnError(
+                    f"The cluster at {self._address} has had no worker for {WORKERLESS_SECONDS} s."
+                )
+            time.sleep(0.2)
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except KnnError:
+            raise
+        except Exception as error:
+            reason = str(error).partition("\n")[0][:200]
+            raise KnnError(
+                f"The cluster at {self._address} failed: {type(error).__name__}: {reason}"
+            ) from None

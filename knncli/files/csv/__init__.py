@@ -1,0 +1,1 @@
+"""Delimited text: its lines, records, layout and batches."""

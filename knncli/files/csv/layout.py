@@ -1,0 +1,105 @@
+"""Find a text table's separator and header from its first lines."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from knncli import limits
+from knncli.errors import KnnError
+from knncli.files.csv.records import Record, filled_width, fitted, records
+from knncli.options import Reading
+from knncli.parsers import BLANKS
+from knncli.table.names import folded, header_names
+
+SAMPLE_ROWS = 30
+# A comma is the likeliest of these to stand inside a field, so it loses a draw.
+SEPARATORS = ("\t", ";", "|", ",", BLANKS)
+
+
+@dataclass(frozen=True)
+class Layout:
+    sep: str
+    header: list[str]
+    first_row: int  # lines above the first row of data
+    advice: str  # for when a column is not found
+
+
+def find_layout(lines: list[str], wanted: Sequence[str], reading: Reading, name: str) -> Layout:
+    """The header is the first line that names the wanted columns and fits the rows below it."""
+    needed = set(map(folded, wanted))
+    # With no separator in sight, there is one column.
+    fallback = ";" if "," in (reading.decimal, reading.thousands) else ","
+    best: tuple[tuple[float, ...], Layout] | None = None
+    for sep in [reading.sep] if reading.sep else SEPARATORS:
+        found = islice(records(lines, sep, padded=True), limits.TITLE_LINES + SAMPLE_ROWS)
+        rows = [record for record in found if filled_width(record.fields)]
+        for place, record in enumerate(rows[: 1 if reading.no_header else limits.TITLE_LINES + 1]):
+            if len(record.fields) == 1 and sep not in (reading.sep, fallback):
+                continue
+            if len(record.fields) > limits.COLUMNS:
+                raise KnnError(
+                    f"{name} has {len(record.fields):,} columns; the limit is {limits.COLUMNS:,}."
+                )
+            hits = 0 if reading.no_header else len(needed.intersection(map(folded, record.fields)))
+            if place and not hits and (needed or place > 10):
+                continue
+            below = [row.fields for row in rows[place + 1 : place + 1 + SAMPLE_ROWS]]
+            for fields in _headers(record.fields, below, sep, reading):
+                fits = [fitted(row, len(fields), sep) is not None for row in below]
+                agreement = sum(fits) / len(fits) if fits else float(not place)
+                is_table = agreement >= 0.5 and len(fields) > 1 and sep != BLANKS
+                rank = (
+                    hits,
+                    agreement >= 0.5 and len(fields) > 1,
+                    is_table,
+                    -record.start,
+                    agreement,
+                )
+                if best is None or rank > best[0]:
+                    best = rank, _layout(sep, fields, record, wanted, reading)
+        if best and best[0][0] == len(needed) > 0 and best[0][2:] == (True, 0, 1):
+            break  # no other separator can do better
+    if best is None:
+        raise KnnError(f"{name} is empty.")
+    if "\0" in "".join(lines[: max(best[1].first_row, 1)]):
+        raise KnnError(
+            f"{name} is not a text table in {reading.encoding}. Try --encoding utf-16-le."
+        )
+    return best[1]
+
+
+def _headers(
+    fields: list[str], below: list[list[str]], sep: str, reading: Reading
+) -> Iterator[list[str]]:
+    """The ways to read a line as the first of a table, likeliest first."""
+    width = max(filled_width(row) for row in [fields, *below] if len(row) <= len(fields))
+    if filled_width(fields) < width and not reading.no_header and width > filled_width(fields) + 1:
+        width = filled_width(fields)  # a title that a spreadsheet padded with separators
+    fields = fields[:width]
+    squeezed = fields[:1] + [field for field in fields[1:] if field]
+    if sep != "\t" or squeezed == fields:
+        yield fields
+    elif reading.no_header and any(fields[1::2]):
+        yield from (fields, squeezed)
+    else:
+        yield from (squeezed, fields)
+
+
+def _layout(
+    sep: str, fields: list[str], record: Record, wanted: Sequence[str], reading: Reading
+) -> Layout:
+    if reading.no_header:
+        names = [f"c{place + 1}" for place in range(len(fields))]
+        return Layout(
+            sep, names, record.start, f" With --no-header, its columns are c1 to {names[-1]}."
+        )
+    numbers = sum(bool(re.fullmatch(r"\s*[+-]?\d*[.,]?\d+\s*", field)) for field in fields)
+    by_position = all(re.fullmatch(r"c\d+", name) for name in wanted) and "c1" not in fields
+    advice = " If it has no header line, use --no-header: the columns are then c1, c2, ..."
+    return Layout(
+        sep,
+        header_names(fields),
+        record.stop,
+        advice if by_position or numbers > len(fields) / 2 else "",
+    )

@@ -1,0 +1,88 @@
+"""Read a byte stream as blocks of whole lines."""
+
+import codecs
+import io
+from typing import IO
+
+from knncli import limits
+from knncli.errors import KnnError
+
+
+class Lines:
+    def __init__(self, stream: IO[bytes], name: str, encoding: str, footer: int = 0) -> None:
+        self._stream, self.name, self._encoding = stream, name, encoding
+        decoder = codecs.getincrementaldecoder(encoding)()
+        self._decoder = io.IncrementalNewlineDecoder(decoder, translate=True)
+        self._pending = ""
+        self._footer, self._tail = footer, ""  # the lines to skip, and those that may be them
+        self._at_end = False
+        self.next_line = 1
+
+    @property
+    def exhausted(self) -> bool:
+        """Whether the last block has been taken."""
+        return self._at_end and not self._pending
+
+    def take(self, size: int) -> tuple[str, range]:
+        """What was put back and about `size` bytes more, with their line numbers.
+
+        Blank lines at the end are held back, because they are rows only if a row follows them.
+        """
+        while True:
+            text = self._pending + self._read(size)
+            end = len(text) if self._at_end else text.rfind("\n") + 1
+            end = self._end_of_content(text, end)
+            block, self._pending = text[:end], "" if self._at_end else text[end:]
+            if self._at_end and block and not block.endswith("\n"):
+                block += "\n"
+            numbers = range(self.next_line, self.next_line + block.count("\n"))
+            self.next_line = numbers.stop
+            self.refuse_long_row(len(self._pending), self.next_line)
+            if block or self._at_end:
+                return block, numbers
+
+    def put_back(self, text: str) -> None:
+        self._pending = text + self._pending
+        self.next_line -= text.count("\n")
+
+    def refuse_long_row(self, length: int, line: int) -> None:
+        if length > limits.LINE_LENGTH:
+            raise KnnError(
+                f"{self.name}, line {line}: the row is longer than the limit of "
+                f"{limits.LINE_LENGTH:,} characters. Is a quote left open?"
+            )
+
+    @staticmethod
+    def _end_of_content(text: str, end: int) -> int:
+        """Where the last line before `end` that is not blank stops."""
+        tail = text[max(end - 256, 0) : end].rstrip(" \t\n")
+        content = max(end - 256, 0) + len(tail) if tail else len(text[:end].rstrip(" \t\n"))
+        return content and (text.find("\n", content, end) + 1 or end)
+
+    def _read(self, size: int) -> str:
+        if self._at_end:
+            return ""
+        data = self._stream.read(size)
+        self._at_end = len(data) < size
+        try:
+            text = self._decoder.decode(data, self._at_end)
+        except UnicodeError as error:
+            before = data[: getattr(error, "start", 0)].count(b"\n") + self._pending.count("\n")
+            raise KnnError(
+                f"{self.name}, line {self.next_line + before}: the text is not {self._encoding}. "
+                "Name its encoding with --encoding, such as cp1252 or utf-16."
+            ) from None
+        if self.next_line == 1 and not (self._pending or self._tail):
+            text = text.removeprefix("\ufeff")
+        return self._without_footer(text) if self._footer else text
+
+    def _without_footer(self, text: str) -> str:
+        """Hold back the last lines so far. Empty rows under them do not count."""
+        text = self._tail + text
+        start = len(text.rstrip(" \t\n,;|"))
+        for _ in range(self._footer):
+            if (start := text.rfind("\n", 0, start)) < 0:
+                break
+        self._tail = text[start + 1 :]
+        self.refuse_long_row(len(self._tail), self.next_line + text.count("\n", 0, start + 1))
+        return text[: start + 1]

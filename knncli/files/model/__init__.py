@@ -1,0 +1,1 @@
+"""The model's .npz file. docs/model-format.md describes its members."""

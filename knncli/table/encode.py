@@ -1,0 +1,139 @@
+"""Encode a batch as numbers and codes, by a stored schema. Nothing here infers a kind."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from knncli.core.arrays import Array, Ints, Mask, Points, any_in_row
+from knncli.errors import KnnError, quoted
+from knncli.table.batch import Batch
+from knncli.table.parse.dates import date_fault, read_dates
+from knncli.table.parse.levels import MISSING, UNSEEN, level_texts
+from knncli.table.parse.numbers import (
+    MARKERS,
+    is_marker,
+    looks_numeric,
+    number_fault,
+    read_number_columns,
+    read_numbers,
+)
+from knncli.table.parse.text import as_text
+from knncli.table.schema import DATE, NUMBER, Schema
+
+NO_FEATURE = "every feature is missing"
+
+
+@dataclass(frozen=True)
+class Encoded:
+    batch: Batch
+    schema: Schema
+    points: Points  # NaN where a number is missing, infinity where it cannot be read
+    missing: Mask  # (rows, features), in the order of `Schema.measured`
+    unseen_examples: dict[str, str]  # by column
+
+    @property
+    def unreadable(self) -> Mask:
+        return any_in_row(np.isinf(self.points.numbers))
+
+    @property
+    def unseen(self) -> Mask:
+        """(rows, category columns)"""
+        return (self.points.codes < 0) & ~self.missing[:, len(self.schema.numeric) :]
+
+    @cached_property
+    def bad(self) -> Mask:
+        return self.unreadable | ~any_in_row(~self.missing)
+
+    def faults(self, rows: Ints) -> list[str]:
+        """What is wrong with each of these bad rows."""
+        reasons = np.full(len(rows), NO_FEATURE, object)
+        unreadable = np.isinf(self.points.numbers[rows])
+        for column in np.flatnonzero(unreadable.any(axis=0)):
+            feature, here = self.schema.numeric[column], unreadable[:, column]
+            cells = as_text(self.batch.column(feature.name).take(rows[here])).to_pylist()
+            fault = {
+                text: cell_fault(self.batch, feature.name, feature.kind, text)
+                for text in set(cells)
+            }
+            reasons[here] = [f"column {quoted(feature.name)}: {fault[text]}" for text in cells]
+        return list(reasons)
+
+    def first_fault(self, rows: Mask) -> str | None:
+        if not len(first := np.flatnonzero(rows)[:1]):
+            return None
+        fault, advice = self.faults(first)[0], self.batch.footer_advice(first[0])
+        return f"{self.batch.where(first[0])}{':' if fault == NO_FEATURE else ','} {fault}.{advice}"
+
+    def refuse(self, rows: Mask, advice: str = "") -> None:
+        if fault := self.first_fault(rows):
+            raise KnnError(fault + advice)
+
+
+def cell_fault(batch: Batch, name: str, kind: str, text: str) -> str:
+    return (
+        date_fault(text, next(iter(batch.value_format.date_formats.get(name, ())), None))
+        if kind == DATE
+        else number_fault(text)
+    )
+
+
+def refuse_unreadable(batch: Batch, name: str, kind: str, values: Array, advice: str = "") -> None:
+    for row in np.flatnonzero(np.isinf(values))[:1]:
+        text = as_text(batch.column(name)[row : row + 1])[0].as_py()
+        fault = cell_fault(batch, name, kind, text)
+        raise KnnError(f"{batch.where(row, name)}: {fault}.{batch.footer_advice(row) or advice}")
+
+
+def encode(schema: Schema, batch: Batch) -> Encoded:
+    is_date = np.array([feature.kind == DATE for feature in schema.numeric], bool)
+    numbers = read_number_columns(batch, [one.name for one in schema.numeric if one.kind == NUMBER])
+    if is_date.any():
+        plain, numbers = numbers, np.empty((len(batch), len(is_date)))
+        numbers[:, ~is_date] = plain
+        for column in np.flatnonzero(is_date).tolist():
+            name = schema.numeric[column].name
+            numbers[:, column] = read_dates(name, batch.column(name), batch.value_format)
+
+    codes = np.empty((len(batch), len(schema.categories)), np.int32)
+    blank = np.empty(codes.shape, bool)
+    examples = {}
+    for column, feature in enumerate(schema.categories):
+        texts, which = level_texts(batch.column(feature.name), batch.value_format)
+        known, is_blank = (
+            feature.known.codes(texts, batch.value_format),
+            is_marker(texts, [MISSING]),
+        )
+        is_blank |= (known == 0) & (feature.levels[0] == MISSING)
+        codes[:, column], blank[:, column] = known[which], is_blank[which]
+        for first in np.flatnonzero((known == UNSEEN) & ~is_blank)[:1]:
+            examples[feature.name] = texts[first].as_py()
+    missing = np.hstack([np.isnan(numbers), blank]) if schema.categories else np.isnan(numbers)
+    return Encoded(batch, schema, Points(numbers, codes), missing, examples)
+
+
+@dataclass(frozen=True)
+class Truth:
+    """A batch's targets. A label that the model lacks has a code past the model's classes."""
+
+    values: Array
+    present: Mask
+    new_labels: list[str]
+
+
+def read_truth(schema: Schema, batch: Batch) -> Truth:
+    assert schema.target is not None
+    cells = batch.column(schema.target)
+    if not schema.classes:
+        quantities = read_numbers(cells, batch.value_format)
+        refuse_unreadable(batch, schema.target, NUMBER, quantities)
+        return Truth(quantities, ~np.isnan(quantities), [])
+
+    texts, which = level_texts(cells, batch.value_format)
+    codes = schema.labels.codes(texts, batch.value_format)
+    absent = is_marker(texts, MARKERS if looks_numeric(schema.labels.array).all() else [MISSING])
+    is_new = (codes == UNSEEN) & ~absent
+    new_labels = texts.filter(pa.array(is_new)).dictionary_encode()
+    codes[is_new] = len(schema.classes) + new_labels.indices.to_numpy()
+    return Truth(codes[which], ~absent[which], new_labels.dictionary.to_pylist())

@@ -1,0 +1,1 @@
+"""Decide, from a whole training table, what each column is."""

@@ -1,0 +1,113 @@
+"""Decide and convert a gathered training table."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from knncli.core.arrays import Array, Ints, Points, narrowest
+from knncli.errors import listed, quoted
+from knncli.options import Reading
+from knncli.table.batch import Batch
+from knncli.table.dataset import Dataset, require_features
+from knncli.table.infer.gather import Gathered
+from knncli.table.infer.kinds import Column, has_id_name
+from knncli.table.infer.labels import read_targets
+from knncli.table.infer.roles import Roles
+from knncli.table.names import is_unnamed
+from knncli.table.parse.levels import case_twins, respelled
+from knncli.table.parse.value_format import ValueFormat
+from knncli.table.schema import CATEGORY, NUMBER, Feature, Schema
+
+
+def build_dataset(
+    table: Gathered, roles: Roles, task: str | None, reading: Reading, warnings: list[str]
+) -> Dataset:
+    """Uses up `table.blocks`."""
+    total = sum(map(len, table.batches))
+    labelled = (
+        read_targets(Column(roles.target, table.batches), task, warnings) if roles.target else None
+    )
+    positions = labelled.rows if labelled else np.arange(total)
+    rows = slice(None) if len(positions) == total else positions
+
+    features, encoded, reasons = [], {}, dict(roles.excluded)
+    ids = list(roles.ids) or [
+        name for name in roles.bystanders if Column(name, table.batches).can_name_rows
+    ]
+    for name in roles.candidates:
+        if name in table.numeric:
+            features.append(Feature(name, NUMBER))
+        elif reason := _reason_to_leave_out(column := Column(name, table.batches), roles):
+            reasons[name] = reason
+            if reason.startswith("identifier") and not roles.ids and column.can_name_rows:
+                ids.append(name)
+        else:
+            feature, values = (
+                column.as_category() if name in roles.categorical else column.as_feature()
+            )
+            feature, encoded[name] = _on_rows(feature, values[rows], warnings)
+            features.append(feature)
+
+    if not roles.ids:  # guesses without an id's name are a last resort
+        ids = [name for name in ids if has_id_name(name) and not is_unnamed(name)] or ids[:1]
+    left_out = tuple((name, reasons[name]) for name in roles.header if name in reasons)
+    stored = _stored_format(table.batches, reading)
+    classes = labelled.classes if labelled else ()
+    schema = Schema(tuple(features), roles.target, classes, tuple(ids), stored, left_out)
+    require_features(schema)
+    codes = np.empty((len(positions), len(schema.categories)), np.int32)
+    for place, feature in enumerate(schema.categories):
+        codes[:, place] = encoded[feature.name]
+    points = Points(_number_matrix(schema, table, encoded, positions), codes)
+    id_texts = {name: Column(name, table.batches).texts() for name in ids}
+    return Dataset(
+        schema, points, labelled.targets if labelled else None, positions, id_texts, total
+    )
+
+
+def _stored_format(batches: list[Batch], reading: Reading) -> ValueFormat:
+    """The marks that the user gave, or that the first file showed and that are no mere default."""
+    origin = batches[0].origin
+    shown = [batch.value_format for batch in batches if batch.origin is origin][-1]
+    is_telling = reading.decimal_mark or shown.decimal == "," or origin.sep == ";"
+    return ValueFormat(shown.decimal if is_telling else None, reading.thousands, shown.markers)
+
+
+def _reason_to_leave_out(column: Column, roles: Roles) -> str | None:
+    if not column.is_plain:
+        return "holds lists or raw bytes"
+    if not column.different and column.name not in roles.categorical:
+        return "empty"
+    return None if column.name in roles.forced else column.identifier_reason()
+
+
+def _on_rows(feature: Feature, values: Array, warnings: list[str]) -> tuple[Feature, Array]:
+    """A level that only unlabelled rows have is not a known one."""
+    if feature.kind != CATEGORY:
+        return feature, narrowest(values)
+    levels, codes = respelled(feature.known.array, values)
+    feature = replace(feature, levels=tuple(levels.to_pylist()))
+    if twins := case_twins(feature.levels):
+        warnings.append(
+            f"In {quoted(feature.name)}, the values {listed(twins)} differ only in case."
+        )
+    return feature, codes
+
+
+def _number_matrix(schema: Schema, table: Gathered, encoded: dict[str, Array], rows: Ints) -> Array:
+    """Blocks are freed as they are copied, so the table is never held twice."""
+    names = [feature.name for feature in schema.numeric]
+    late = {place: encoded[name] for place, name in enumerate(names) if name in encoded}
+    dtype = np.result_type(*{part.dtype for part in (*table.blocks, *late.values())})
+    matrix = np.empty((len(rows), len(names)), dtype)
+    sources = np.array([table.numeric.get(name, 0) for name in names], np.intp)
+    start = 0
+    while table.blocks and table.numeric:
+        block = table.blocks.pop(0)
+        first, last = np.searchsorted(rows, [start, start + len(block)])
+        wanted = block if last - first == len(block) else block[rows[first:last] - start]
+        matrix[first:last] = wanted.take(sources, axis=1)
+        start += len(block)
+    for place, values in late.items():
+        matrix[:, place] = values
+    return matrix

@@ -1,0 +1,73 @@
+"""Read the training table's target column."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow.compute as pc
+
+from knncli import limits
+from knncli.core.arrays import Ints
+from knncli.core.predict.targets import Labels, Quantities, Targets
+from knncli.errors import KnnError, counted, listed, quoted
+from knncli.table.infer.kinds import Column
+from knncli.table.parse.levels import MISSING, case_twins, respelled
+from knncli.table.parse.numbers import MARKERS, is_marker, read_numbers
+
+MOST_OBVIOUS_CLASSES = 20  # more different numbers than this may be a quantity
+
+
+@dataclass(frozen=True)
+class Labelled:
+    rows: Ints  # that have a target
+    targets: Targets
+    classes: tuple[str, ...]
+
+
+def read_targets(column: Column, task: str | None, warnings: list[str]) -> Labelled:
+    name = quoted(column.name)
+    if not column.is_plain:
+        raise KnnError(f"The target {name} holds lists or raw bytes.")
+    if task == "regression":
+        quantities = column.numbers(" Regression needs a number target.")
+        rows = np.flatnonzero(~np.isnan(quantities))
+        labelled = Labelled(rows, Quantities(quantities[rows]), ())
+    else:
+        labelled = _classes(column, task, warnings)
+    if not len(labelled.rows):
+        raise KnnError(f"No row has a value in the target column {name}.")
+    warn_of_unlabelled(sum(map(len, column.batches)) - len(labelled.rows), column.name, warnings)
+    return labelled
+
+
+def warn_of_unlabelled(rows: int, target: str, warnings: list[str]) -> None:
+    if rows:
+        warnings.append(f"Left out {counted(rows, 'row')} with no target in {quoted(target)}.")
+
+
+def _classes(column: Column, task: str | None, warnings: list[str]) -> Labelled:
+    name, (values, codes) = quoted(column.name), column.levels
+    absent = is_marker(values, MARKERS if column.number_share == 1 else [MISSING])
+    rows = np.flatnonzero(~absent[codes])
+    if task is None and column.number_share > 0.5 and column.different > MOST_OBVIOUS_CLASSES:
+        numbers = read_numbers(values, column.value_format)
+        if (numbers[np.isfinite(numbers)] % 1).any() or len(rows) < 10 * column.different:
+            raise KnnError(
+                f"The target {name} looks like a quantity: it has {column.different:,} different "
+                "numbers. Use --task regression, or --task classification if they are labels."
+            )
+    values, codes = respelled(values, codes[rows])
+    if len(values) > limits.CLASSES:
+        raise KnnError(
+            f"The target {name} has {len(values):,} classes; the limit is {limits.CLASSES:,}. "
+            "For a quantity, use --task regression."
+        )
+    classes = tuple(values.to_pylist())
+    if markers := pc.filter(values, is_marker(values, MARKERS)).to_pylist():
+        warnings.append(
+            f"In {name}, {listed(markers)} is a class. If it means no target, use --na."
+        )
+    if twins := case_twins(classes):
+        warnings.append(f"In {name}, the classes {listed(twins)} differ only in case.")
+    if len(classes) == 1:
+        warnings.append(f"{name} has only one class, so every prediction is {quoted(classes[0])}.")
+    return Labelled(rows, Labels(codes, len(classes)), classes)

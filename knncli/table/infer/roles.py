@@ -1,0 +1,65 @@
+"""What the user's options ask of each column of the training table."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from knncli.errors import UsageError, quoted
+from knncli.options import Columns
+from knncli.table.batch import Origin
+from knncli.table.infer.kinds import has_id_name
+from knncli.table.names import match_names
+
+
+def named_columns(options: Columns, group: str | None) -> tuple[str, ...]:
+    single = [name for name in (options.target, group) if name]
+    return (*single, *options.features, *options.ignore, *options.id, *options.categorical)
+
+
+@dataclass(frozen=True)
+class Roles:
+    """Every name here is spelled as in the header."""
+
+    header: Sequence[str]
+    target: str | None
+    group: str | None
+    ids: tuple[str, ...]
+    forced: frozenset[str]  # features, even if they look like identifiers
+    categorical: frozenset[str]
+    excluded: dict[str, str]  # with the reason
+
+    @classmethod
+    def of(cls, origin: Origin, options: Columns, group: str | None) -> "Roles":
+        header = origin.located.header
+        own = match_names(named_columns(options, group), header)
+        target, group = own.get(options.target or ""), own.get(group or "")
+        features, ignored, ids, categorical = (
+            tuple(dict.fromkeys(own[name] for name in names))
+            for names in (options.features, options.ignore, options.id, options.categorical)
+        )
+        for flag, names in (
+            ("--features", features),
+            ("--ignore", ignored),
+            ("--id", ids),
+            ("--group", [group]),
+        ):
+            if target and target in names:
+                raise UsageError(f"The target {quoted(target)} cannot also be in {flag}.")
+
+        chosen = set(features)
+        excluded = {name: "not in --features" for name in header if chosen and name not in chosen}
+        excluded |= {name: "the --group column" for name in [group] if name and name not in chosen}
+        excluded |= dict.fromkeys(ignored, "in --ignore")
+        excluded |= {name: "identifier, from --id" for name in ids if name not in chosen}
+        excluded.pop(target or "", None)
+        forced = frozenset(features + categorical)
+        return cls(header, target, group, ids, forced, frozenset(categorical), excluded)
+
+    @property
+    def candidates(self) -> list[str]:
+        return [name for name in self.header if name != self.target and name not in self.excluded]
+
+    @property
+    def bystanders(self) -> list[str]:
+        """Columns outside --features that may still name the rows."""
+        spare = [name for name, reason in self.excluded.items() if reason == "not in --features"]
+        return [] if self.ids else [name for name in spare if has_id_name(name)]

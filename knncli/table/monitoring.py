@@ -1,0 +1,100 @@
+"""Notice when new rows are unlike the training rows in ways that mean a broken feed."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from knncli.core.arrays import Array, Mask, any_in_row
+from knncli.core.profile import Profile
+from knncli.core.selection.scores import Metrics, ratio
+from knncli.errors import counted, quoted
+from knncli.table.dataset import Dataset
+from knncli.table.encode import Encoded
+
+SIGNS = ("missing", "unseen", "out_of_range", "errors")
+MOST_WARNINGS = 20
+
+
+@dataclass
+class InputStatistics:
+    """Counts over the rows so far. Columns are named by their place in `Schema.measured`."""
+
+    rows: int = 0
+    rows_with: Counter[str] = field(default_factory=Counter)
+    cells: Counter[tuple[str, int]] = field(default_factory=Counter)
+    unseen_examples: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, encoded: Encoded, profile: Profile) -> "InputStatistics":
+        numbers, width = encoded.points.numbers, len(profile.low)
+        span = profile.high - profile.low
+        statistics = cls(len(numbers), unseen_examples=encoded.unseen_examples)
+        statistics.rows_with["errors"] = int(encoded.bad.sum())
+        statistics._count("missing", encoded.missing)
+        statistics._count("unseen", encoded.unseen, width)
+        outside = (numbers < profile.low - span) | (numbers > profile.high + span)
+        statistics._count(
+            "out_of_range", outside & np.isfinite(numbers) if outside.any() else outside
+        )
+        # Values divided by 1,000 stay within a range's reach of a column that starts near 0.
+        if len(far_from_zero := np.flatnonzero(profile.low > span / 100)):
+            values = numbers[:, far_from_zero]
+            shrunk = np.zeros(numbers.shape, bool)
+            shrunk[:, far_from_zero] = np.abs(values) < profile.low[far_from_zero] / 5
+            statistics._count("shrunk", shrunk & ~outside)
+        return statistics
+
+    def _count(self, sign: str, found: Mask, first_column: int = 0) -> None:
+        if found.any():
+            self.rows_with[sign] = int(any_in_row(found).sum())
+            counts: Array = np.count_nonzero(found, axis=0)
+            for column in np.flatnonzero(counts).tolist():
+                self.cells[sign, first_column + column] = int(counts[column])
+
+    def add(self, other: "InputStatistics") -> None:
+        self.rows += other.rows
+        self.rows_with += other.rows_with
+        self.cells += other.cells
+        self.unseen_examples = other.unseen_examples | self.unseen_examples
+
+    def metrics(self) -> Metrics:
+        return {"rows": self.rows} | {
+            sign: ratio(self.rows_with[sign], self.rows) for sign in SIGNS
+        }
+
+    def warnings(self, data: Dataset, profile: Profile) -> list[str]:
+        found = [
+            self._warning(*key, data, profile)
+            for key in sorted(self.cells, key=lambda key: key[::-1])
+        ]
+        warnings = [warning for warning in found if warning]
+        if len(warnings) > MOST_WARNINGS:
+            warnings[MOST_WARNINGS:] = [
+                f"And {len(warnings) - MOST_WARNINGS:,} more warnings like these."
+            ]
+        return warnings
+
+    def _warning(self, sign: str, column: int, data: Dataset, profile: Profile) -> str | None:
+        feature, count = data.schema.measured[column], self.cells[sign, column]
+        subject = f"Column {quoted(feature.name)}"
+        if sign == "unseen":
+            example = quoted(self.unseen_examples[feature.name])
+            return f"{subject} has {counted(count, 'value')} unseen in training, such as {example}."
+        if sign == "missing":
+            usual = data.missing_share(column, profile)
+            chance = 3 * (usual * (1 - usual) / self.rows) ** 0.5
+            if count / self.rows <= usual + max(chance, 0.1 * (1 - usual)):
+                return None
+            return (
+                f"{subject} is missing in {count / self.rows:.0%} of rows, against "
+                f"{usual:.0%} in training."
+            )
+        if sign == "shrunk" and (count < self.rows / 2 or count < 10):
+            return None
+        low, high = (feature.spelled(bound[column], 6) for bound in (profile.low, profile.high))
+        return (
+            f"{subject} has {counted(count, 'value')} far outside the training "
+            f"range, {low} to {high}. "
+            "Have its units changed?"
+        )
