@@ -55,6 +55,7 @@ class Model:
     def fit(cls, data: Dataset, settings: Settings, pipeline: Pipeline | None = None) -> "Model":
         """`pipeline` was learned on `data`. The model keeps only the columns that it uses."""
         require_rows(settings.k, len(data))
+        data = data.without_guessed_ids()
         if pipeline and pipeline.selection:
             data, pipeline = data.only(pipeline.selection), pipeline.on_selected()
         data, profile = (

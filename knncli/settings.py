@@ -24,7 +24,7 @@ _CHECKS: dict[str, Parser] = {
     "metric": one_of(METRICS),
     "p": number(f"a finite number from {limits.SMALLEST_P} up", lambda p: p >= limits.SMALLEST_P),
     "weights": one_of(("uniform", "distance")),
-    "scale": one_of(("range", "standard", "rank", "none")),
+    "scale": one_of(("trimmed", "range", "standard", "rank", "none")),
     "class_weight": one_of(("none", "balanced")),
     "task": one_of(TASKS),
 }
@@ -36,7 +36,7 @@ class Settings:
     metric: str = "euclidean"
     p: float = 2.0
     weights: str = "uniform"
-    scale: str = "range"
+    scale: str = "trimmed"
     class_weight: str = "none"
     task: str = "classification"
 
@@ -86,7 +86,7 @@ class Grid:
         "uniform (the default) or distance.", "NAME", _each("weights"), default=()
     )
     scale: tuple[str, ...] = option(
-        "range (the default), standard, rank or none (the default for cosine).",
+        "trimmed (the default), range, standard, rank or none (the default for cosine).",
         "NAME",
         _each("scale"),
         default=(),

@@ -137,7 +137,7 @@ def test_rows_tied_for_a_place_share_it(predictions, rows):
             "-k 1",
             ["01", "1", "1.10", "1.1"],
         ),
-        ("x,y / 1e-150,a / 3e-150,b", "x / 1e150", "-k 1 --weights distance", ["a"]),
+        ("x,y / 1e-150,a / 3e-150,b", "x / 1e150", "-k 1 --weights distance --scale range", ["a"]),
     ],
 )
 def test_known_predictions(predictions, train, new, options, expected):

@@ -5,6 +5,9 @@ import pandas as pd
 import pytest
 from conftest import PUBLIC_TABLES, needs_public_data, write
 
+from knncli.core.arrays import Points
+from knncli.core.search.duplicates import exact_duplicates
+
 
 def clusters(rng, size):
     y = rng.integers(3, size=size)
@@ -139,6 +142,35 @@ def test_a_batch_whose_labels_are_all_wrong(cli, audit):
     cli("fit train.csv -t y")
     _, found = audit(new.assign(y=(new.y + 1) % 3), "--against model.npz")
     assert found.suggested_label.tolist() == new.y.tolist()
+
+
+def test_rows_with_no_target_have_no_label_issue(cli, audit):
+    cli(
+        "fit -t y",
+        write(
+            "train.csv",
+            "x,y / " + " / ".join(f"{n % 2 * 5 + n / 100},{'ab'[n % 2]}" for n in range(40)),
+        ),
+    )
+    _, found = audit(
+        pd.DataFrame({"x": [0.15, 0.25, 5.15], "y": ["a", None, None]}), "--against model.npz"
+    )
+    assert not found.issues.str.contains("label").any()
+
+
+def test_the_order_of_rows_changes_no_score(audit):
+    frame = clusters(np.random.default_rng(0), 500).round(0)
+    frame.loc[::9, "y"] = 0
+    _, found = audit(frame)
+    _, reversed_found = audit(frame[::-1])
+    for name in ("label_score", "outlier_score"):
+        assert found[name].tolist() == reversed_found[name].tolist()[::-1]
+
+
+def test_a_copy_is_found_among_very_wide_rows():
+    rows = np.random.default_rng(0).normal(size=(59, 9000))
+    rows[-1] = rows[0]
+    assert exact_duplicates(Points.of_numbers(rows)).first[-1] == 0
 
 
 def test_drift_follows_its_formula(cli, audit):

@@ -6,6 +6,7 @@ import socket
 import subprocess
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from conftest import PROGRAM, files_here, process, write
 from distributed import Client, LocalCluster
 
 import knncli
+from knncli.execution import cluster
 
 
 @pytest.fixture(scope="module")
@@ -25,7 +27,7 @@ def client(tmp_path_factory):
         "dashboard_address": None,
     }
     os.chdir(tmp_path_factory.mktemp("workers"))
-    with LocalCluster(**options) as cluster, Client(cluster) as client:
+    with LocalCluster(**options) as local, Client(local) as client:
         yield client
 
 
@@ -90,6 +92,35 @@ def test_a_worker_with_another_version_is_refused(client, scheduler):
     done = process(f"predict model.npz n.csv -o out.csv {scheduler}")
     client.run(pretend, knncli.__version__)
     assert (done.returncode, b"version '0.0.1'" in done.stderr) == (1, True)
+    assert "out.csv" not in files_here()
+
+
+def test_another_python_is_refused_before_any_function_is_sent(cli, scheduler, monkeypatch):
+    monkeypatch.setattr(cluster, "sys", SimpleNamespace(version_info=(3, 99, 0)))
+    monkeypatch.setattr(Client, "run", lambda *_, **__: pytest.fail("a function was sent"))
+    assert "this is Python 3.99" in cli("predict model.npz n.csv", scheduler, code=1).err
+
+
+def test_a_scheduler_lost_midway(penguins):
+    with LocalCluster(
+        n_workers=1, processes=False, protocol="tcp", host="127.0.0.1", dashboard_address=None
+    ) as own:
+        command = [
+            *PROGRAM,
+            "predict",
+            "model.npz",
+            "-o",
+            "out.csv",
+            "--scheduler",
+            own.scheduler_address,
+        ]
+        job = subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE)
+        header, rows = penguins.read_bytes().split(b"\n", 1)
+        job.stdin.write(header + b"\n" + rows * 200)
+        job.stdin.flush()  # returns once the job is connected and reading
+    _, errors = job.communicate(rows * 200, timeout=100)
+    assert (job.returncode, errors.count(b"\n")) == (1, 1)
+    assert errors.startswith(b"Error: The cluster at")
     assert "out.csv" not in files_here()
 
 

@@ -55,6 +55,13 @@ def test_memory_stays_small_when_every_row_ties(rows):
     assert peak < 300e6
 
 
+def test_near_ties_do_not_chain():
+    distances, _ = (
+        KNN(40).fit(1 + 6e-10 * np.arange(40)[::-1, None], np.zeros(40)).kneighbors([[0]])
+    )
+    assert (np.maximum.accumulate(distances[0]) - distances[0]).max() <= 1e-9
+
+
 def test_the_last_tie_goes_by_code_point_and_labels_keep_their_type():
     model = KNN(2).fit([[-1], [1]], [9, 10])
     assert model.predict([[0]]).tolist() == [10]

@@ -30,7 +30,18 @@ def kinds(report):
     ("name", "values", "kind"),
     [
         ("CustomerId", ROWS * 7 + 100, None),
-        ("store_id", ROWS % 5, "number"),
+        ("store_id", ROWS % 5, "category"),
+        ("regionCode", ROWS % 5 * 1.0, "category"),
+        ("lines_of_code", ROWS % 5, "number"),
+        ("area", np.where(ROWS < 39, "94110", "02139"), "category"),
+        ("area", np.where(ROWS < 39, "94", "02"), "number"),
+        ("userid", ROWS * 7 + 100, None),
+        *(
+            (name, ROWS / 7, "number")
+            for name in ("index", "key", "covid", "pyramid", "MaxBid", "id")
+        ),
+        *((name, ROWS * 7 + 100, "number") for name in ("covid", "pyramid", "MaxBid")),
+        ("seat", [f"{n}{'ABC'[n % 3]}" for n in ROWS], None),
         ("citric acid", ROWS / 7, "number"),
         ("n", ROWS + 1, None),
         ("n", ROWS[::-1], None),
@@ -50,6 +61,34 @@ def test_kinds(fit, name, values, kind):
     assert kinds(fit(**{name: values}).json)[name] == kind
 
 
+def test_what_pandas_declares_is_believed(cli):
+    frame = pd.DataFrame({"x": ROWS % 7, "grade": pd.Categorical(ROWS % 3), "y": ROWS % 2})
+    frame["shelf"] = pd.Categorical((ROWS % 4).astype(str))
+    expected = {"x": "number", "grade": "category", "shelf": "category"}
+    pd.concat([frame, frame]).to_parquet("t.parquet")
+    assert kinds(cli("fit t.parquet -t y --json").json) == expected | {"__index_level_0__": None}
+    frame.set_axis(pd.RangeIndex(500, 540, name="customer_id")).to_parquet("t.parquet")
+    assert kinds(cli("fit t.parquet -t y --json").json) == expected | {"customer_id": None}
+    assert cli("predict model.npz t.parquet").table.customer_id.tolist() == [
+        str(n + 500) for n in ROWS
+    ]
+
+
+@pytest.mark.parametrize("command", ["fit", "cv --folds 2", "audit"])
+def test_a_repeating_index_is_left_out_and_named(cli, command):
+    write("t.csv", ",x,y / 0,1,a / 1,2,a / 0,8,b / 1,9,b")
+    words = command, "t.csv -t y", "-k 1" * (command != "audit")
+    assert cli(*words, "--json").json["left_out"] == [
+        {"name": "Unnamed: 0", "reason": "identifier: an index"}
+    ]
+    assert "Unnamed: 0  identifier: an index" in cli(*words).out
+
+
+def test_a_leading_zero_far_down_makes_a_category(cli):
+    write("t.csv", "area,y / " + "94110,a / 94111,b / " * 30_000 + "02139,a")
+    assert kinds(cli("fit t.csv -t y --json").json) == {"area": "category"}
+
+
 def test_options_override_the_guesses(fit):
     report = fit("--features n,x --categorical x", n=ROWS, other=ROWS % 3, id=ROWS + 50).json
     assert kinds(report) == {"x": "category", "n": "number", "other": None, "id": None}
@@ -58,7 +97,10 @@ def test_options_override_the_guesses(fit):
     assert "cannot also be" in fit("--ignore y", code=2).err
 
 
-@pytest.mark.parametrize("spelling", ["{}%", "${}", "1,{:03}.5", "{}.5 mm"])
+@pytest.mark.parametrize(
+    "spelling",
+    ["{}%", "${}", "1,{:03}.5", "{}.5 mm", " $(1,{:03}.00)", "USD {}", "{} EUR", "R$ {}"],
+)
 def test_numbers_in_another_spelling_never_become_categories(fit, spelling):
     assert "line 2, column 'z'" in fit(code=1, z=[spelling.format(n) for n in ROWS]).err
 
@@ -105,6 +147,7 @@ def test_targets(fit):
     assert "3 rows with no target" in report["warnings"][0]
     assert "'NA' is a class" in fit(y=np.where(ROWS < 3, "NA", "EU")).err
     assert "differ only in case" in fit(y=np.where(ROWS < 3, "eu", "EU")).err
+    assert "'EU', 'EU.' differ only" in fit(y=np.where(ROWS < 3, "EU.", "EU")).err
     assert "only one class" in fit(y="EU").err
     assert "--task" in fit(code=1, y=ROWS * 3).err
     assert len(fit("--task classification", y=ROWS * 3).json["classes"]) == 40

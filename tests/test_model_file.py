@@ -80,7 +80,7 @@ def edited_header(arrays, edit):
         (lambda arrays: {"numbers": arrays["numbers"][1:]}, "inconsistent"),
         (lambda arrays: {"numbers": arrays["numbers"] + np.inf}, "numbers"),
         (lambda arrays: {"codes": -arrays["codes"]}, "codes"),
-        (lambda arrays: {"step1_scales": arrays["step1_scales"] * 0}, "scales"),
+        (lambda arrays: {"step2_scales": arrays["step2_scales"] * 0}, "scales"),
         (lambda arrays: {"mismatch": arrays["mismatch"][1:]}, "pipeline"),
         (lambda arrays: {"row_weights": np.zeros(258)}, "row weights"),
         (lambda arrays: {"id_ends": arrays["id_ends"] * 9}, "damaged"),

@@ -25,6 +25,7 @@ def test_every_format_holds_the_same_table(cli, penguins):
     frame.to_csv(penguins, index=False)
     expected = cli("predict model.npz new.csv --keep-all").table
     pd.testing.assert_frame_equal(expected.drop(columns="prediction"), frame)
+    numbers = dict.fromkeys(frame.filter(regex="_(mm|g)$"), float)
     as_text = {"dtype": str, "keep_default_na": False}
     readers = {
         "o.csv.gz": lambda path: pd.read_csv(path, **as_text),
@@ -34,7 +35,8 @@ def test_every_format_holds_the_same_table(cli, penguins):
     }
     for name, read in readers.items():
         assert cli("predict model.npz new.csv --keep-all -o", name) == (0, "", "")
-        pd.testing.assert_frame_equal(read(name), expected)
+        typed = expected.astype(numbers) if name in ("o.parquet", "o.jsonl") else expected
+        pd.testing.assert_frame_equal(read(name), typed)
     assert gzip.decompress(Path("o.csv.gz").read_bytes()).startswith(b"id,")
 
 
@@ -115,6 +117,19 @@ def test_a_broken_feed_is_named_and_keeps_the_earlier_output(cli, penguins, colu
     if gate:
         assert Path("o.csv").read_bytes() == earlier
         assert files_here() == ["model.npz", "new.csv", "o.csv"]
+
+
+@pytest.mark.parametrize(
+    "command", ["predict model.npz new.csv -o o.csv", "evaluate model.npz new.csv"]
+)
+def test_a_dead_column_stops_the_job(cli, penguins, command):
+    frame = pd.read_csv(penguins).assign(body_mass_g=None)
+    frame.to_csv(penguins, index=False)
+    assert "Gate failed: 'body_mass_g' is missing in every row" in cli(command, code=3).err
+    assert "o.csv" not in files_here()
+    cli(command, "--max missing=1")
+    frame[:49].to_csv(penguins, index=False)
+    cli(command)
 
 
 def test_markers_given_at_fit_apply_later(predictions):

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import PROGRAM, SAMPLES, files_here, process
+from conftest import PROGRAM, SAMPLES, files_here, process, write
 
 LABELS = ["[/x]", "_$a_b$", "\x1b[31mred", "long " * 30 + "end"]
 
@@ -112,6 +112,14 @@ def test_pictures_draw_labels_as_written(cli, command, texts):
     cli([word.replace("_", " ") for word in command.split()], "p.svg")
     drawn = Path("p.svg").read_text()
     assert [text for text in texts if text not in drawn] == []
+
+
+def test_a_notebooks_backend_and_missing_glyphs(cli):
+    cli("fit -t y -k 1", write("t.csv", "a,b,y / 1,2,猫 / 8,9,犬"))
+    done = process("plot model.npz", env=os.environ | {"MPLBACKEND": "module://absent.inline"})
+    assert (done.returncode, b"The font lacks" in done.stderr) == (0, True)
+    done = process("plot model.npz -o p.svg", env=os.environ | {"MPLBACKEND": "inline"})
+    assert (done.returncode, done.stderr) == (0, b"")
 
 
 def test_pictures_of_regression_in_every_format(cli):

@@ -269,6 +269,9 @@ def test_tuning_is_honest_seeded_and_keeps_what_was_given(cli):
         reports[0]["settings"].items()
         >= {"k": 3, "metric": "euclidean", "scale": "standard"}.items()
     )
+    pd.read_csv("t.csv", dtype=str)[::-1].to_csv("reversed.csv", index=False)
+    cli(command.replace("t.csv", "reversed.csv"))
+    assert cli("predict model.npz t.csv --proba").out == cli("predict 0.npz t.csv --proba").out
     cli(command, "--threads 1")
     assert Path("model.npz").read_bytes() == Path("0.npz").read_bytes()
 

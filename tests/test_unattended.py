@@ -58,6 +58,23 @@ def test_a_signal_in_mid_write(number, code):
     assert_nothing_changed()
 
 
+@pytest.mark.parametrize("module", ["typer", "numpy", "pandas"])
+def test_an_interrupt_during_start_up(module):
+    script = f"""
+import os, signal, sys
+me = os.getpid()
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sys.addaudithook(lambda event, on: (event, *on[:1]) == ("import", "{module}") and os.kill(me, 2))
+import knncli.__main__
+"""
+    done = subprocess.run(
+        [PROGRAM[0], "-c", script, "predict", "model.npz", "n.csv", "-o", "out.csv"],
+        capture_output=True,
+    )
+    assert (done.returncode, done.stderr) == (130, b"")
+    assert_nothing_changed()
+
+
 def test_two_jobs_writing_one_path_do_not_mix():
     with job_in_mid_write() as first, job_in_mid_write(b"8.5,9.5\n" * 200_000) as second:
         for job, label in ((second, "high"), (first, "low")):

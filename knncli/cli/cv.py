@@ -41,7 +41,7 @@ def cv(
     from knncli.report.pictures.canvas import open_picture
     from knncli.report.pictures.scores import draw_validation
 
-    with common.running(data, reading) as context, open_picture(own.plot, context.inputs) as draw:
+    with common.running(data, reading) as context, open_picture(own.plot, context) as draw:
         result = cv(context, columns, grid, folding, gates, own.select, own.output)
         draw(lambda figure: draw_validation(figure, result))
     saved_as = own.output if all_passed(result.gates) else None

@@ -39,7 +39,7 @@ def evaluate(
 
     with (
         common.running(data, reading, model) as context,
-        open_picture(own.plot, context.inputs) as draw,
+        open_picture(own.plot, context) as draw,
     ):
         result = evaluate(context, load(model), gates, cluster.scheduler)
         draw(lambda figure: draw_evaluation(figure, result))

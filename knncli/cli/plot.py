@@ -39,7 +39,7 @@ def plot(
 
     with (
         common.running(data or None, reading, model) as context,
-        open_picture(own.output, context.inputs) as draw,
+        open_picture(own.output, context) as draw,
     ):
         laid_out = scene(context, load(model), own.columns)
         draw(lambda figure: draw_scene(figure, laid_out))

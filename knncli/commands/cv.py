@@ -16,7 +16,7 @@ from knncli.commands.shared.gates import (
     score_metrics,
     score_names,
 )
-from knncli.commands.shared.training import planned_settings, save
+from knncli.commands.shared.training import open_model, planned_settings, save
 from knncli.core.arrays import Ints
 from knncli.core.predict.targets import Labels
 from knncli.core.search.searcher import require_rows
@@ -24,7 +24,6 @@ from knncli.core.selection import folds
 from knncli.core.selection.scores import LOWER_IS_BETTER, Metrics, Scores, metric_names, score
 from knncli.core.selection.validation import Trial, cross_validate
 from knncli.errors import KnnError, UsageError, counted, did_you_mean, listed, quoted
-from knncli.files.atomic import open_output
 from knncli.model import Model, usable
 from knncli.options import Columns, Folding, Gates
 from knncli.parsers import LEAVE_ONE_OUT
@@ -97,7 +96,7 @@ def cv(
     path: str | None,
 ) -> Validation:
     settings = planned_settings(context, columns, grid, path)
-    with open_output(path, context.inputs) if path else nullcontext() as output:
+    with open_model(context, path) if path else nullcontext() as output:
         data, group = context.dataset(columns, folding.group)
         data, _ = usable(data, settings)
         check_names(gates, score_names(data.targets, data.schema.classes))
@@ -119,7 +118,7 @@ def cv(
         )
         verdicts = judge(gates, score_metrics(ranked[0].scores, data.schema.classes))
         if output and all_passed(verdicts):
-            save(Model.fit(data, ranked[0].settings), output)
+            save(context, Model.fit(data, ranked[0].settings), output)
     count = len(data) if fold is None else int(fold.max()) + 1
     return Validation(
         data, folding, count, select, outcomes, ranked, _baseline(data, fold), verdicts

@@ -7,7 +7,14 @@ import numpy as np
 
 from knncli import limits
 from knncli.commands.shared.context import Context
-from knncli.commands.shared.gates import Gate, check_names, judge, score_metrics, score_names
+from knncli.commands.shared.gates import (
+    Gate,
+    check_names,
+    dead_column_gates,
+    judge,
+    score_metrics,
+    score_names,
+)
 from knncli.core.arrays import Floats, spread_sample
 from knncli.core.predict.predictor import Detail, Prediction
 from knncli.core.selection.scores import Scores, no_scores, score
@@ -69,7 +76,7 @@ class Evaluation:
 def evaluate(context: Context, model: Model, gates: Gates, scheduler: str | None) -> Evaluation:
     schema, count = model.schema, len(model.classes)
     assert schema.target is not None
-    check_names(gates, score_names(model.data.targets, model.classes))
+    check_names(gates, [*score_names(model.data.targets, model.classes), "missing"])
     request, nothing = schema.request((schema.target,)), no_scores(model.data.targets)
     result, statistics = Evaluation(model, nothing, nothing), InputStatistics()
     rows = copies = unknown = 0
@@ -99,7 +106,9 @@ def evaluate(context: Context, model: Model, gates: Gates, scheduler: str | None
         _warn_of_leakage(
             copies, scored, model.predictor.searcher.duplicated_share, context.warnings
         )
-    result.gates = judge(gates, score_metrics(result.scores, result.labels))
+    metrics = score_metrics(result.scores, result.labels)
+    metrics["missing"] = statistics.metrics()["missing"]
+    result.gates = judge(gates, metrics) + dead_column_gates(gates, model, statistics)
     return result
 
 

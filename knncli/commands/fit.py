@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 
 from knncli.commands.shared.context import Context
-from knncli.commands.shared.training import planned_settings, save
+from knncli.commands.shared.training import open_model, planned_settings, save
 from knncli.core.search.searcher import require_rows
 from knncli.core.selection.tuning import Tuned, tune
 from knncli.errors import UsageError
-from knncli.files.atomic import open_output
 from knncli.model import Model, usable
 from knncli.options import Columns
 from knncli.settings import Grid
@@ -28,7 +27,7 @@ def fit(
         raise UsageError(
             "fit takes one value of each setting. To compare several, use cv or --tune."
         )
-    with open_output(path, context.inputs) as output:
+    with open_model(context, path) as output:
         data, _ = context.dataset(columns)
         if tuning_seed is None:
             fitted = Fitted(Model.fit(data, settings[0]))
@@ -38,5 +37,5 @@ def fit(
             advance = context.stage("Tuning")
             tuned = tune(data.points, data.targets, grid, settings[0].task, tuning_seed, advance)
             fitted = Fitted(Model.fit(data, tuned.settings, tuned.pipeline), tuned)
-        save(fitted.model, output)
+        save(context, fitted.model, output)
     return fitted

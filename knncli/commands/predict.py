@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from knncli.commands.shared.context import Context
-from knncli.commands.shared.gates import Gate, all_passed, check_names, judge
+from knncli.commands.shared.gates import Gate, all_passed, check_names, dead_column_gates, judge
 from knncli.core.arrays import Mask
 from knncli.core.predict.predictor import Detail, Prediction
 from knncli.errors import KnnError, UsageError, counted, listed
@@ -27,6 +27,7 @@ from knncli.table.encode import Encoded
 from knncli.table.monitoring import SIGNS, InputStatistics
 from knncli.table.names import is_unnamed
 from knncli.table.parse.levels import natural_order
+from knncli.table.parse.text import id_text, is_text
 from knncli.table.request import Located
 
 MOST_OUTPUT_CELLS = 1 << 22  # per batch
@@ -77,7 +78,7 @@ def predict(
             warnings.append("The input has no rows.")
         warnings.extend(model.warnings(statistics))
         writer.finish(warnings)
-        verdicts = judge(gates, statistics.metrics())
+        verdicts = judge(gates, statistics.metrics()) + dead_column_gates(gates, model, statistics)
         if all_passed(verdicts):
             writer.output.commit()
     return Predicted(statistics.rows, verdicts)
@@ -132,7 +133,7 @@ class _Scorer:
         )
 
     def columns(self, model: Model) -> list[OutputColumn]:
-        columns = [OutputColumn(name, partial(_id_cells, name)) for name in self.ids]
+        columns = [OutputColumn(name, partial(self._id_cells, name)) for name in self.ids]
         columns += [
             OutputColumn(own, partial(self._kept_cells, name)) for name, own in self.kept.items()
         ]
@@ -140,12 +141,21 @@ class _Scorer:
         return [*columns, OutputColumn("error", _faults)] if self.extras.keep_going else columns
 
     def _kept_cells(self, name: str, encoded: Encoded, _: Prediction) -> pa.Array:
-        return encoded.batch.written(encoded.batch.located.kept[name])
+        """As written; but in a format that has types, what the model reads as a number is one."""
+        own, located = encoded.batch.located.kept[name], encoded.batch.located
+        cells = encoded.batch.written(own)
+        if not (self.renderer.has_types and is_text(cells)):
+            return cells
+        if (place := encoded.schema.plain_numbers.get(located.asked_as.get(own, ""))) is None:
+            return cells
+        values = encoded.points.numbers[:, place]
+        return pa.array(values, mask=~np.isfinite(values))
 
-
-def _id_cells(name: str, encoded: Encoded, _: Prediction) -> pa.Array:
-    batch = encoded.batch
-    return batch.column(name) if batch.has(name) else pa.nulls(len(batch), pa.string())
+    def _id_cells(self, name: str, encoded: Encoded, _: Prediction) -> pa.Array:
+        if not encoded.batch.has(name):
+            return pa.nulls(len(encoded.batch), pa.string())
+        cells = encoded.batch.column(name)
+        return cells if self.renderer.has_types else id_text(cells)
 
 
 def _faults(encoded: Encoded, _: Prediction) -> pa.Array:

@@ -101,6 +101,21 @@ def row_maxima(sizes: Array) -> Array:
     return maxima
 
 
+def column_extremes(numbers: Array) -> tuple[Floats, Floats]:
+    """Each column's least and greatest value; NaN if it has none."""
+
+    def down_columns(extreme: np.ufunc) -> Floats:
+        # NumPy is slow on short rows, so 64 of them are first laid side by side.
+        rest, whole = numbers, len(numbers) // 64 * 64
+        if whole and numbers.size:
+            folded = extreme.reduce(numbers[:whole].reshape(-1, 64 * numbers.shape[1]))
+            rest = np.vstack([folded.reshape(64, -1), numbers[whole:]])
+        extremes: Floats = extreme.reduce(rest).astype(np.float64)
+        return extremes
+
+    return down_columns(np.fmin), down_columns(np.fmax)
+
+
 def any_in_row(cells: Mask) -> Mask:
     """`any(axis=1)` is slow on short rows. This is quick where cells are mostly alike."""
     if cells.shape[1] and cells.all():

@@ -3,6 +3,7 @@
 import ctypes
 import io
 import logging
+import sys
 import time
 import warnings
 from collections.abc import Iterator
@@ -54,6 +55,17 @@ def _run(job: Job[Result], shipment: Shipment, partition: Partition) -> list[Res
     return job.run(shipment.model, partition)
 
 
+def _require_python(versions: dict[str, Any]) -> None:
+    """Dask sends some functions as bytecode, which crashes any other version of Python."""
+    wanted = "{}.{}".format(*sys.version_info)
+    for worker, found in versions["workers"].items():
+        if (version := ".".join(found["host"]["python"].split(".")[:2])) != wanted:
+            raise KnnError(
+                f"The worker {worker} runs Python {version}, and this is Python {wanted}. "
+                "Use the same version on every machine."
+            )
+
+
 def _require_version(versions: dict[str, str], wanted: str) -> None:
     for worker, version in versions.items():
         if version != wanted:
@@ -70,7 +82,7 @@ def on_cluster(model: Model, address: str) -> Iterator[Executor]:
     except ImportError:
         raise missing_extra("--scheduler", "cluster") from None
     # Whatever matters among Dask's complaints comes back as an error.
-    logging.getLogger("distributed").setLevel(logging.CRITICAL + 1)
+    logging.disable()
     warnings.filterwarnings("ignore", module="distributed")
     try:
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
@@ -100,6 +112,7 @@ class _Session:
 
         with self._errors():
             self._await_a_worker()
+            _require_python(client.get_versions(check=False))
             _require_version(client.run(installed_version), knncli.__version__)
             threads = sum(client.nthreads().values())
             saved = io.BytesIO()
@@ -142,6 +155,8 @@ class _Session:
         except KnnError:
             raise
         except Exception as error:
+            if self._client.status != "running":
+                raise KnnError(f"The cluster at {self._address} lost its scheduler.") from None
             reason = str(error).partition("\n")[0][:200]
             raise KnnError(
                 f"The cluster at {self._address} failed: {type(error).__name__}: {reason}"

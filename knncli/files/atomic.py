@@ -30,12 +30,16 @@ class Output:
         if self._staged:
             with _writing_errors(self.path):
                 os.fsync(self.stream.fileno())
+                self.stream.close()  # Windows renames and removes no open file
                 self._staged[0].replace(self._staged[1])
 
 
 @contextmanager
-def open_output(path: str, inputs: Iterable[str | None]) -> Iterator[Output]:
-    """Call this before the work starts, so that an unwritable destination costs nothing."""
+def open_output(path: str, inputs: Iterable[str | None], mode: int = 0o666) -> Iterator[Output]:
+    """Call this before the work starts, so that an unwritable destination costs nothing.
+
+    `mode` is for a new file. One that is replaced keeps its own.
+    """
     descriptor = _descriptor(path)
     _refuse_inputs(path, path if descriptor is None else descriptor, inputs)
     staged: tuple[Path, Path] | None = None
@@ -49,32 +53,36 @@ def open_output(path: str, inputs: Iterable[str | None]) -> Iterator[Output]:
             else:
                 final = Path(os.path.realpath(path))
                 staged = final.with_name(f".{final.name[:40]}.{secrets.token_hex(6)}.tmp"), final
-                stream = _stage(*staged)
+                stream = _stage(*staged, mode)
         yield Output(path, stream, staged)
     finally:
-        if staged:
-            with suppress(OSError):
-                staged[0].unlink()
         if stream:
             with suppress(OSError):
                 # Closing the raw file drops what is buffered, which a stalled pipe would wait on.
                 getattr(stream, "raw", stream).close()
+        if staged:
+            with suppress(OSError):
+                staged[0].unlink()
 
 
-def _stage(temporary: Path, final: Path) -> IO[bytes]:
+def _stage(temporary: Path, final: Path, mode: int) -> IO[bytes]:
     """Create the file with the earlier one's permissions, so that it is never more open."""
     if not final.exists():
-        return temporary.open("xb")
+        return _create(temporary, mode)
     earlier = final.stat()
     if not os.access(final, os.W_OK):
         raise PermissionError("it is read-only")
-    stream = os.fdopen(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb")
+    stream = _create(temporary, 0o600)
     for owner in ((-1, earlier.st_gid), (earlier.st_uid, -1)):
         with suppress(OSError, AttributeError):
             os.chown(temporary, *owner)
     with suppress(OSError):  # some file systems have no modes
         temporary.chmod(stat.S_IMODE(earlier.st_mode))
     return stream
+
+
+def _create(path: Path, mode: int) -> IO[bytes]:
+    return open(path, "xb", opener=lambda name, flags: os.open(name, flags, mode))
 
 
 def is_stdout(path: str) -> bool:
@@ -92,11 +100,7 @@ def _refuse_inputs(name: str, output: str | int, inputs: Iterable[str | None]) -
     for given in filter(None, inputs):
         with suppress(OSError):
             written, read = os.stat(output), os.stat(0 if given == "-" else given)  # noqa: PTH116
-            if (
-                os.path.samestat(written, read)
-                and not stat.S_ISCHR(read.st_mode)
-                and not stat.S_ISSOCK(read.st_mode)
-            ):
+            if stat.S_ISREG(read.st_mode) and os.path.samestat(written, read):
                 raise UsageError(
                     f"The output {_shown(name)} is also an input. Write to another file."
                 )

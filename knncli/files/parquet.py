@@ -59,6 +59,7 @@ class _Rows:
     ) -> Batch:
         table = table.select(list(columns)).rename_columns(list(columns.values()))
         table.validate(full=True)
+        _require_known_zones(table.schema)
         arrays = dict(zip(table.column_names, with_periods_as_text(table), strict=True))
         positions = np.arange(rows.start, rows.stop)
         arrays |= {name: pa.repeat(value, len(rows)) for name, value in self.constants.items()}
@@ -135,7 +136,15 @@ def _all_rows(file: pq.ParquetFile, table: OpenTable) -> _Rows:
     constants = {name: value for name, value in table.source.partition if name not in header}
     located = table.request.locate([*header, *constants], table.source.name)
     return _Rows(
-        Origin(table.source.name, "row", located, None, declared.categorical, declared.index),
+        Origin(
+            table.source.name,
+            "row",
+            located,
+            table.source.is_part,
+            None,
+            declared.categorical,
+            declared.index,
+        ),
         range(file.num_row_groups),
         0,
         max(size - table.reading.skip_footer, 0),
@@ -143,6 +152,12 @@ def _all_rows(file: pq.ParquetFile, table: OpenTable) -> _Rows:
         constants,
         counters,
     )
+
+
+def _require_known_zones(schema: pa.Schema) -> None:
+    for field in schema:
+        if pa.types.is_timestamp(field.type):
+            pa.array([0], field.type).cast(pa.string())  # raises, naming the zone
 
 
 def _is_settled(

@@ -154,6 +154,8 @@ def _json_values(cells: pa.Array) -> pa.Array:
         text, is_valid = _numerals(cells), pc.is_finite(cells).fill_null(False)
     elif pa.types.is_boolean(cells.type):
         text = _large(cells)
+    elif pa.types.is_nested(cells.type):
+        text = _large(as_text(cells))  # which is JSON
     elif _holds_any(_bytes(text := _large(as_text(cells))), _CONTROLS + b'"\\'):
         text = pa.array(
             [json.dumps(cell, ensure_ascii=False) for cell in text.to_pylist()], text.type

@@ -11,6 +11,7 @@ from knncli.core.diagnostics.label_issues import LabelIssues
 from knncli.core.diagnostics.outliers import Outliers
 from knncli.core.diagnostics.repeats import Repeats
 from knncli.errors import counted, listed
+from knncli.report.model import left_out_json, show_left_out
 from knncli.report.page import Cell, Json, Page, figure, percent
 
 MOST_ROWS = 8  # in each list
@@ -37,6 +38,7 @@ MEANINGS = {
 def audit_json(result: Audit) -> Json:
     findings = result.findings
     report: Json = {"rows": len(findings.rows), "metrics": findings.metrics}
+    report["left_out"] = left_out_json(findings.schema)
     if result.against:
         drift = findings.get(Drift)
         columns = [column._asdict() for column in drift.columns] if drift else []
@@ -61,6 +63,7 @@ def show_audit(result: Audit) -> None:
     page.table(None, rows, "lrrl")
     _show_columns(page, findings)
     _show_rows(page, findings)
+    show_left_out(page, findings.schema)
     page.gates(result.gates)
 
 

@@ -6,7 +6,7 @@ from knncli.commands.cv import Outcome, Validation
 from knncli.core.selection.scores import ClassScores
 from knncli.errors import counted, quoted
 from knncli.parsers import LEAVE_ONE_OUT
-from knncli.report.model import settings_json, settings_text
+from knncli.report.model import left_out_json, settings_json, settings_text, show_left_out
 from knncli.report.page import Cell, Json, Page, figure
 from knncli.report.scores import show_classes, show_metrics
 
@@ -30,6 +30,7 @@ def validation_json(result: Validation) -> Json:
         "best": one(result.best),
         "metrics": result.best.metrics,
         "baseline": result.baseline.metrics(),
+        "left_out": left_out_json(result.data.schema),
     }
 
 
@@ -93,6 +94,7 @@ def show_validation(result: Validation, saved_as: str | None) -> None:
             )
         if isinstance(best.scores, ClassScores):
             show_classes(page, best.scores, result.data.schema.classes)
+    show_left_out(page, result.data.schema)
     page.gates(result.gates)
     if saved_as:
         page.line()

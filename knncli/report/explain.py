@@ -89,7 +89,7 @@ def show_explanation(result: Explained) -> None:
         for place, one in enumerate(neighbours, 1)
     ]
     page.table(
-        ["", schema.ids[0] if schema.ids else "training row", target, "distance", "vote"],
+        ["", next(iter(result.model.data.ids), "training row"), target, "distance", "vote"],
         rows,
         "rllr",
     )

@@ -12,7 +12,7 @@ from knncli.report.page import Cell, Json, Page, percent
 from knncli.report.scores import headline
 from knncli.settings import Settings
 from knncli.table.parse.levels import MISSING, natural_order
-from knncli.table.schema import CATEGORY, Feature
+from knncli.table.schema import CATEGORY, Feature, Schema
 
 MOST_LISTED = 40
 
@@ -50,7 +50,7 @@ def model_json(model: Model, tuned: Tuned | None = None) -> Json:
             | ({"importance": shares[one.name]} if shares else {})
             for one in schema.features
         ],
-        "left_out": [{"name": name, "reason": reason} for name, reason in schema.left_out],
+        "left_out": left_out_json(schema),
         "ids": schema.ids,
         "classes": [schema.classes[code] for code in natural_order(schema.classes)],
         "format_version": model.saved_format or FORMAT_VERSION,
@@ -93,13 +93,7 @@ def show_model(model: Model, title: str, tuned: Tuned | None = None) -> None:
         weight = [(percent(shares[one.name]), "cyan")] if shares else []
         rows.append([one.name, *weight, (one.kind, "dim"), _summary(model, one, places[one.name])])
     _listing(page, rows, len(features), "lrl" if shares else "l")
-    if schema.left_out:
-        page.heading("Left out")
-        rows = [
-            [name, (reason + ("; copied to outputs" if name in schema.ids else ""), "dim")]
-            for name, reason in schema.left_out[:MOST_LISTED]
-        ]
-        _listing(page, rows, len(schema.left_out), "l")
+    show_left_out(page, schema)
     if isinstance(model.data.targets, Labels):
         page.heading(counted(len(schema.classes), "class"))
         sizes = model.data.targets.class_sizes
@@ -108,6 +102,20 @@ def show_model(model: Model, title: str, tuned: Tuned | None = None) -> None:
             for code in natural_order(schema.classes)[:MOST_LISTED]
         ]
         _listing(page, rows, len(sizes), "lrl")
+
+
+def left_out_json(schema: Schema) -> list[Json]:
+    return [{"name": name, "reason": reason} for name, reason in schema.left_out]
+
+
+def show_left_out(page: Page, schema: Schema) -> None:
+    if schema.left_out:
+        page.heading("Left out")
+        rows: list[list[Cell]] = [
+            [name, (reason + ("; copied to outputs" if name in schema.ids else ""), "dim")]
+            for name, reason in schema.left_out[:MOST_LISTED]
+        ]
+        _listing(page, rows, len(schema.left_out), "l")
 
 
 def _listing(page: Page, rows: list[list[Cell]], total: int, align: str) -> None:

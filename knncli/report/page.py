@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
-from knncli.commands.shared.gates import Gate
-from knncli.errors import printable
+from knncli.commands.shared.gates import DeadColumns, Gate
+from knncli.errors import listed, printable
 
 if TYPE_CHECKING:
     from rich.text import Text
@@ -48,6 +48,11 @@ def percent(share: float | None, digits: int = 1) -> str:
 
 
 def gate_text(gate: Gate) -> str:
+    if isinstance(gate, DeadColumns):
+        return (
+            f"{listed(gate.columns)} is missing in every row, and training nearly always had it. "
+            "To go on all the same, use --max missing=1"
+        )
     value = "undefined" if gate.value is None else f"{gate.value:.10g}"
     return (
         f"{gate.name} is {value}, and must be at "

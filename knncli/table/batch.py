@@ -18,6 +18,7 @@ class Origin:
     name: str
     unit: str  # what a batch's `positions` count: 'line' or 'row'
     located: Located
+    is_part: bool = False  # of a folder
     sep: str | None = None  # for delimited text
     categorical: frozenset[str] = frozenset()  # columns that the file itself declares so
     index: frozenset[str] = frozenset()  # those that it declares to be a DataFrame's index

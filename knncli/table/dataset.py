@@ -26,6 +26,7 @@ class Dataset:
         str, pa.Array
     ]  # those of the schema's that are kept: as written, for all the rows that were read
     rows_read: int
+    guessed_ids: frozenset[str] = frozenset()  # taken for ids only because their values differ
 
     def __len__(self) -> int:
         return len(self.points)
@@ -34,6 +35,10 @@ class Dataset:
     def targets(self) -> Targets:
         assert self.target_values is not None
         return self.target_values
+
+    def without_guessed_ids(self) -> "Dataset":
+        ids = {name: cells for name, cells in self.ids.items() if name not in self.guessed_ids}
+        return replace(self, ids=ids)
 
     def only(self, varying: Select) -> "Dataset":
         """Without the other features, which are constant."""

@@ -1,7 +1,7 @@
 """Encode a batch as numbers and codes, by a stored schema. Nothing here infers a kind."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pyarrow as pa
@@ -10,14 +10,14 @@ from knncli.core.arrays import Array, Ints, Mask, Points, any_in_row
 from knncli.errors import KnnError, quoted
 from knncli.table.batch import Batch
 from knncli.table.parse.dates import date_fault, read_dates
+from knncli.table.parse.durations import read_durations
 from knncli.table.parse.levels import MISSING, UNSEEN, level_texts
 from knncli.table.parse.numbers import (
-    MARKERS,
     is_marker,
+    is_missing,
     looks_numeric,
     number_fault,
     read_number_columns,
-    read_numbers,
 )
 from knncli.table.parse.text import as_text
 from knncli.table.schema import DATE, NUMBER, Schema
@@ -87,14 +87,15 @@ def refuse_unreadable(batch: Batch, name: str, kind: str, values: Array, advice:
 
 
 def encode(schema: Schema, batch: Batch) -> Encoded:
-    is_date = np.array([feature.kind == DATE for feature in schema.numeric], bool)
-    numbers = read_number_columns(batch, [one.name for one in schema.numeric if one.kind == NUMBER])
-    if is_date.any():
-        plain, numbers = numbers, np.empty((len(batch), len(is_date)))
-        numbers[:, ~is_date] = plain
-        for column in np.flatnonzero(is_date).tolist():
-            name = schema.numeric[column].name
-            numbers[:, column] = read_dates(name, batch.column(name), batch.value_format)
+    numbers = read_number_columns(batch, list(schema.plain_numbers))
+    if len(schema.plain_numbers) < len(schema.numeric):
+        is_plain = np.array([one.name in schema.plain_numbers for one in schema.numeric])
+        plain, numbers = numbers, np.empty((len(batch), len(is_plain)))
+        numbers[:, is_plain] = plain
+        for column in np.flatnonzero(~is_plain).tolist():
+            feature = schema.numeric[column]
+            read = read_durations if feature.is_duration else partial(read_dates, feature.name)
+            numbers[:, column] = read(batch.column(feature.name), batch.value_format)
 
     codes = np.empty((len(batch), len(schema.categories)), np.int32)
     blank = np.empty(codes.shape, bool)
@@ -126,13 +127,15 @@ def read_truth(schema: Schema, batch: Batch) -> Truth:
     assert schema.target is not None
     cells = batch.column(schema.target)
     if not schema.classes:
-        quantities = read_numbers(cells, batch.value_format)
+        quantities = read_durations(cells, batch.value_format)
         refuse_unreadable(batch, schema.target, NUMBER, quantities)
         return Truth(quantities, ~np.isnan(quantities), [])
 
     texts, which = level_texts(cells, batch.value_format)
     codes = schema.labels.codes(texts, batch.value_format)
-    absent = is_marker(texts, MARKERS if looks_numeric(schema.labels.array).all() else [MISSING])
+    absent = is_marker(texts, [MISSING])
+    if looks_numeric(schema.labels.array).all():
+        absent = is_missing(texts)
     is_new = (codes == UNSEEN) & ~absent
     new_labels = texts.filter(pa.array(is_new)).dictionary_encode()
     codes[is_new] = len(schema.classes) + new_labels.indices.to_numpy()

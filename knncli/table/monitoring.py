@@ -14,6 +14,8 @@ from knncli.table.encode import Encoded
 
 SIGNS = ("missing", "unseen", "out_of_range", "errors")
 MOST_WARNINGS = 20
+FEWEST_DEAD_ROWS = 50
+NEARLY_ALWAYS = 0.9  # the share of training rows that had a value
 
 
 @dataclass
@@ -63,17 +65,22 @@ class InputStatistics:
             sign: ratio(self.rows_with[sign], self.rows) for sign in SIGNS
         }
 
+    def dead_columns(self, data: Dataset, profile: Profile) -> list[str]:
+        """Features that training nearly always had, and that none of these rows has."""
+        return [
+            data.schema.measured[column].name
+            for (sign, column), count in sorted(self.cells.items())
+            if sign == "missing"
+            and count == self.rows >= FEWEST_DEAD_ROWS
+            and data.missing_share(column, profile) <= 1 - NEARLY_ALWAYS
+        ]
+
     def warnings(self, data: Dataset, profile: Profile) -> list[str]:
         found = [
             self._warning(*key, data, profile)
             for key in sorted(self.cells, key=lambda key: key[::-1])
         ]
-        warnings = [warning for warning in found if warning]
-        if len(warnings) > MOST_WARNINGS:
-            warnings[MOST_WARNINGS:] = [
-                f"And {len(warnings) - MOST_WARNINGS:,} more warnings like these."
-            ]
-        return warnings
+        return _capped([warning for warning in found if warning])
 
     def _warning(self, sign: str, column: int, data: Dataset, profile: Profile) -> str | None:
         feature, count = data.schema.measured[column], self.cells[sign, column]
@@ -98,3 +105,29 @@ class InputStatistics:
             f"range, {low} to {high}. "
             "Have its units changed?"
         )
+
+
+def far_value_warnings(data: Dataset, profile: Profile) -> list[str]:
+    """Name the training values that trimmed scaling sets aside."""
+    warnings = []
+    is_low, is_high = profile.low < profile.trimmed_low, profile.high > profile.trimmed_high
+    for column in np.flatnonzero(is_low | is_high).tolist():
+        feature, values = data.schema.numeric[column], data.points.numbers[:, column]
+        low, high = profile.trimmed_low[column], profile.trimmed_high[column]
+        count = counted(int(np.count_nonzero((values < low) | (values > high))), "value")
+        example = (profile.low if is_low[column] else profile.high)[column]
+        warnings.append(
+            f"Column {quoted(feature.name)} has {count} far outside the rest, such as "
+            f"{feature.spelled(example)}, so it is scaled by {feature.spelled(low, 6)} to "
+            f"{feature.spelled(high, 6)}. If that means missing, use --na."
+        )
+    return _capped(warnings)
+
+
+def _capped(warnings: list[str]) -> list[str]:
+    if len(warnings) <= MOST_WARNINGS:
+        return warnings
+    return [
+        *warnings[:MOST_WARNINGS],
+        f"And {len(warnings) - MOST_WARNINGS:,} more warnings like these.",
+    ]

@@ -20,7 +20,7 @@ def header_names(fields: Iterable[str]) -> list[str]:
 
 
 def is_unnamed(name: str) -> bool:
-    return bool(re.fullmatch(r"Unnamed: \d+|__index_level_\d+__", name))
+    return bool(re.fullmatch(r"Unnamed: \d+(\.\d+)*|__index_level_\d+__", name))
 
 
 def match_names(wanted: Iterable[str], available: Sequence[str]) -> dict[str, str]:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from knncli import limits
 from knncli.errors import KnnError, did_you_mean, listed, quoted
@@ -67,6 +68,10 @@ class Located:
     def used(self) -> list[str]:
         wanted = {*self.names.values(), *self.kept.values()}
         return [name for name in self.header if name in wanted]
+
+    @cached_property
+    def asked_as(self) -> dict[str, str]:
+        return {own: name for name, own in self.names.items()}
 
     def parsable(self, request: Request) -> set[str]:
         """The table's columns that a reader may hand over as floats, which is faster."""

@@ -20,6 +20,7 @@ class Feature:
     kind: str
     levels: tuple[str, ...] = ()  # of a category
     date_format: str | None = None
+    is_duration: bool = False  # a number of seconds, which text may spell as '1 days 09:36:00'
 
     @cached_property
     def known(self) -> Levels:
@@ -57,6 +58,12 @@ class Schema:
     def measured(self) -> list[Feature]:
         """Numbers and then categories, as in `Distance.differences`."""
         return self.numeric + self.categories
+
+    @cached_property
+    def plain_numbers(self) -> dict[str, int]:
+        """The place in `numeric` of each feature that is neither a date nor a duration."""
+        places = enumerate(self.numeric)
+        return {one.name: at for at, one in places if one.kind == NUMBER and not one.is_duration}
 
     @cached_property
     def labels(self) -> Levels:

@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from knncli.core.predict.targets import Targets
 from knncli.core.selection.scores import CLASS_METRICS, ClassScores, Metrics, Scores, metric_names
 from knncli.errors import UsageError, did_you_mean, listed, quoted
+from knncli.model import Model
 from knncli.options import Gates
+from knncli.table.monitoring import InputStatistics
 from knncli.table.names import tidy
 
 
@@ -26,6 +28,20 @@ class Gate:
         return within or math.isclose(
             self.value, self.limit, rel_tol=1e-12
         )  # rounding fails no job
+
+
+@dataclass(frozen=True)
+class DeadColumns(Gate):
+    """The limit on `missing` that holds unless the user gives one."""
+
+    columns: tuple[str, ...]
+
+
+def dead_column_gates(gates: Gates, model: Model, statistics: InputStatistics) -> list[Gate]:
+    dead = statistics.dead_columns(model.data, model.profile)
+    if not dead or any(tidy(name) == "missing" for name, _ in gates.max):
+        return []
+    return [DeadColumns("missing", "max", 1 - 1 / statistics.rows, 1.0, tuple(dead))]
 
 
 def check_names(gates: Gates, known: Collection[str]) -> None:

@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knncli.core.arrays import Array, Floats, Ints, Mask, Points, row_spans, spread_sample
+from knncli.core.arrays import Array, Floats, Ints, Mask, Points, row_spans
 from knncli.core.diagnostics.check import RowCheck
 from knncli.core.predict.predictor import Predictor
-from knncli.core.predict.targets import Labels, Quantities, Targets
+from knncli.core.predict.targets import Labels, Quantities, Targets, sum_by
 from knncli.core.predict.vote import ClassVoter, MeanVoter
 from knncli.core.search.decide import Neighbours
 from knncli.core.search.searcher import Queries
+from knncli.core.selection.folds import canonical_order
 from knncli.core.selection.nca import learn_metric
 from knncli.core.threads import single_threaded_blas
 
@@ -50,7 +51,8 @@ def focused(plain: Predictor) -> Predictor:
     has_classes = isinstance(targets, Labels) and targets.class_count > 1
     if not has_classes or len(targets) < FEWEST_TAUGHT or points.width < 2:
         return plain
-    rows = spread_sample(len(targets), min(20_000, 2_000_000 // points.width + FEWEST_TAUGHT))
+    most = min(20_000, 2_000_000 // points.width + FEWEST_TAUGHT)
+    rows = canonical_order(points, targets)[:most]
     with single_threaded_blas():
         pipeline = learn_metric(
             plain.searcher.pipeline,
@@ -86,7 +88,7 @@ def find_label_issues(
     elif len(known) == 1:
         usual = np.ones(2)
     else:
-        rows = spread_sample(len(known), MOST_REFERENCE_ROWS)
+        rows = canonical_order(predictor.searcher.points, known)[:MOST_REFERENCE_ROWS]
         usual = _usual_support(known[rows], _ask(predictor, rows, known[rows]).strength)
     flags = strength < SUSPECT_SHARE * (usual[truth.values] - LEAST_SUPPORT)
     flags &= suggested != truth.values
@@ -148,7 +150,7 @@ def _closeness(near: Neighbours, k: int) -> Floats:
 
 def _usual_support(labels: Labels, support: Floats) -> Floats:
     """By class, and then for an unknown one. A class with no row here is taken to be clear-cut."""
-    totals = np.bincount(labels.values, support, labels.class_count + 1)
+    totals = sum_by(labels.values, support, labels.class_count + 1)
     sizes = np.append(labels.class_sizes, 0)
     return np.where(sizes > 0, totals / np.maximum(sizes, 1), 1.0)
 

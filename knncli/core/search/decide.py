@@ -80,11 +80,8 @@ class Neighbours:
 
     def nearest_rows(self, k: int) -> Nearest:
         """Among tied rows the earliest comes first."""
-        start, stop, _ = self.last_places(k)
-        begins_tie = run_starts(self.query)
-        begins_tie[1:] |= self.distance[1:] * (1 - TIE) > self.distance[:-1]
-        begins_tie[ranges(start, stop - start)] = False  # the last places are one tie
-        begins_tie[start] = True
+        _, stop, _ = self.last_places(k)
+        begins_tie = _tie_starts(self.query, self.distance)
         entry = ranges(self.starts, stop - self.starts)
         row = self.row[entry]
         if self.duplicates.any:
@@ -101,6 +98,20 @@ class Neighbours:
         first = offsets(np.bincount(self.query[entry], minlength=self.size))
         picks = first[:, None] + np.arange(k)
         return Nearest(self.distance[entry[picks]], row[picks])
+
+
+def _tie_starts(query: Ints, distance: Floats) -> Mask:
+    """Mark the entries that are not tied with the nearest one of the tie before."""
+    begins = run_starts(query)
+    begins[1:] |= distance[1:] * (1 - TIE) > distance[:-1]
+    # Neighbouring entries can each be tied while the ends of their chain are not.
+    while not begins.all():
+        first = np.maximum.accumulate(np.where(begins, np.arange(len(begins)), 0))
+        beyond = distance * (1 - TIE) > distance[first]
+        if not beyond.any():
+            break
+        begins[1:] |= beyond[1:] & ~beyond[:-1]
+    return begins
 
 
 def _extend(entry: Ints, end: Ints, is_tied: Callable[[Ints, Ints], Mask]) -> Ints:

@@ -12,7 +12,12 @@ from knncli.core.predict.targets import Labels, Targets, weighted
 from knncli.core.predict.vote import Tally, entry_weights
 from knncli.core.search.decide import Neighbours
 from knncli.core.search.searcher import require_rows
-from knncli.core.selection.folds import shuffled_folds, shuffled_holdout, stratified_sample
+from knncli.core.selection.folds import (
+    canonical_order,
+    shuffled_folds,
+    shuffled_holdout,
+    stratified_sample,
+)
 from knncli.core.selection.nca import learn_metric
 from knncli.core.selection.scores import Scores, score
 from knncli.core.selection.validation import score_grid
@@ -71,6 +76,8 @@ def tune(
     """What `grid` gives stays fixed; a list limits the choice to its values."""
     if len(points) < FEWEST_ROWS:
         raise KnnError(f"--tune needs at least {FEWEST_ROWS} rows, and there are {len(points)}.")
+    order = canonical_order(points, targets)
+    points, targets = points[order], targets[order]
     held_out = shuffled_holdout(targets, min(len(points) // 5, MOST_TESTED), seed) == 0
     tested, known = np.flatnonzero(held_out), np.flatnonzero(~held_out)
     most = max(min(MOST_ROWS, MOST_CELLS // points.width), 1000, 2 * max(grid.k, default=0))
@@ -100,7 +107,7 @@ def _recipes(grid: Grid, task: str, points: Points) -> list[_Recipe]:
         k=(1,),
         weights=(),
         metric=grid.metric or ("euclidean", "manhattan"),
-        scale=grid.scale or ("range", "standard", "rank"),
+        scale=grid.scale or ("trimmed", "standard", "rank"),
     )
     plain = open_grid.settings(task)
     if not grid.scale and "cosine" in grid.metric:

@@ -4,6 +4,7 @@ import numpy as np
 
 from knncli.core.arrays import Floats, Points
 from knncli.core.profile import Profile
+from knncli.core.transforms.clip import Clip
 from knncli.core.transforms.impute import Impute
 from knncli.core.transforms.linear import Linear
 from knncli.core.transforms.pipeline import Pipeline
@@ -33,11 +34,14 @@ def fit_pipeline(points: Points, settings: Settings, profile: Profile | None = N
         counting = varying_columns(points, profile)
 
     steps.append(Impute(profile.median))
-    centres = profile.median
+    centres, span = profile.median, profile.trimmed_high - profile.trimmed_low
+    if settings.scale == "trimmed":
+        steps.append(clip := Clip(profile.trimmed_low - span, profile.trimmed_high + span))
+        centres = centres.clip(clip.low, clip.high)
     if settings.scale == "rank":
         steps.append(rank := Rank.fit(points.numbers))
         centres = rank.transform(Points.of_numbers(centres[None])).numbers[0]
-    sizes = {"range": profile.high - profile.low, "standard": profile.deviation}
+    sizes = {"trimmed": span, "range": profile.high - profile.low, "standard": profile.deviation}
     sizes_used = np.maximum(sizes.get(settings.scale, 1.0), np.finfo(float).smallest_subnormal)
     steps += _scaling(centres, np.where(counting.numbers, sizes_used, np.inf), settings)
     return Pipeline(tuple(steps), counting.categories.astype(np.float64))

@@ -8,6 +8,7 @@ import numpy as np
 
 from knncli.core.arrays import Floats, Points, row_spans
 from knncli.core.threads import parallel_map
+from knncli.core.transforms.clip import Clip
 from knncli.core.transforms.impute import Impute
 from knncli.core.transforms.linear import Linear
 from knncli.core.transforms.rank import Rank
@@ -18,7 +19,7 @@ from knncli.core.transforms.step import Shape, Step
 
 # A model file may hold these, and no others.
 STEPS: dict[str, type[Step]] = {
-    step.name: step for step in (Select, Impute, Rank, Scale, Linear, Sphere)
+    step.name: step for step in (Select, Impute, Clip, Rank, Scale, Linear, Sphere)
 }
 
 

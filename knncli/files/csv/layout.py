@@ -1,20 +1,24 @@
 """Find a text table's separator and header from its first lines."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
 from knncli import limits
-from knncli.errors import KnnError
+from knncli.errors import KnnError, quoted
 from knncli.files.csv.records import Record, filled_width, fitted, records
 from knncli.options import Reading
 from knncli.parsers import BLANKS
 from knncli.table.names import folded, header_names
+from knncli.table.request import Request
 
 SAMPLE_ROWS = 30
 # A comma is the likeliest of these to stand inside a field, so it loses a draw.
 SEPARATORS = ("\t", ";", "|", ",", BLANKS)
+COMMENT = "# "
+_SAVED_NUMBER = r"\s*[+-]?([\d.]+([eE][+-]\d+)?|nan)\s*"
+_LIBSVM = r"[+-]?[\d.,]+( +(qid|[1-9]\d*|0):[+-]?[\d.]+([eE][+-]?\d+)?){2,}\s*"
 
 
 @dataclass(frozen=True)
@@ -23,11 +27,13 @@ class Layout:
     header: list[str]
     first_row: int  # lines above the first row of data
     advice: str  # for when a column is not found
+    has_header: bool = True
 
 
-def find_layout(lines: list[str], wanted: Sequence[str], reading: Reading, name: str) -> Layout:
+def find_layout(lines: list[str], request: Request, reading: Reading, name: str) -> Layout:
     """The header is the first line that names the wanted columns and fits the rows below it."""
-    needed = set(map(folded, wanted))
+    _refuse_other_formats(lines, name)
+    needed = set(map(folded, request.required))
     # With no separator in sight, there is one column.
     fallback = ";" if "," in (reading.decimal, reading.thousands) else ","
     best: tuple[tuple[float, ...], Layout] | None = None
@@ -41,11 +47,20 @@ def find_layout(lines: list[str], wanted: Sequence[str], reading: Reading, name:
                 raise KnnError(
                     f"{name} has {len(record.fields):,} columns; the limit is {limits.COLUMNS:,}."
                 )
-            hits = 0 if reading.no_header else len(needed.intersection(map(folded, record.fields)))
+            hits = (
+                0
+                if reading.no_header
+                else len(
+                    needed.intersection(
+                        map(folded, [*record.fields, record.fields[0].removeprefix(COMMENT)])
+                    )
+                )
+            )
             if place and not hits and (needed or place > 10):
                 continue
             below = [row.fields for row in rows[place + 1 : place + 1 + SAMPLE_ROWS]]
-            for fields in _headers(record.fields, below, sep, reading):
+            names = record.fields if reading.no_header else _names(record, lines, below, needed)
+            for fields in _headers(names, below, sep, reading):
                 fits = [fitted(row, len(fields), sep) is not None for row in below]
                 agreement = sum(fits) / len(fits) if fits else float(not place)
                 is_table = agreement >= 0.5 and len(fields) > 1 and sep != BLANKS
@@ -57,7 +72,7 @@ def find_layout(lines: list[str], wanted: Sequence[str], reading: Reading, name:
                     agreement,
                 )
                 if best is None or rank > best[0]:
-                    best = rank, _layout(sep, fields, record, wanted, reading)
+                    best = rank, _layout(sep, fields, record, lines[record.start], request, reading)
         if best and best[0][0] == len(needed) > 0 and best[0][2:] == (True, 0, 1):
             break  # no other separator can do better
     if best is None:
@@ -67,6 +82,35 @@ def find_layout(lines: list[str], wanted: Sequence[str], reading: Reading, name:
             f"{name} is not a text table in {reading.encoding}. Try --encoding utf-16-le."
         )
     return best[1]
+
+
+def _refuse_other_formats(lines: list[str], name: str) -> None:
+    filled = [line for line in lines if line.strip() and not line.startswith(("%", "#"))]
+    if filled and filled[0].lower().startswith("@relation"):
+        raise KnnError(f"{name} is in the ARFF format, which is not read. Convert it to CSV.")
+    if filled and all(re.fullmatch(_LIBSVM, line) for line in filled[:SAMPLE_ROWS]):
+        raise KnnError(f"{name} is in the libsvm format, which is not read. Convert it to CSV.")
+
+
+def _names(header: Record, lines: list[str], below: list[list[str]], needed: set[str]) -> list[str]:
+    """The header's fields, allowing for what `numpy.savetxt` and R's `write.table` do to it."""
+    fields, line = header.fields, lines[header.start]
+    widths = {len(row) for row in below}
+    if line.startswith(COMMENT) and fields[0] == "#" and widths <= {len(fields) - 1}:
+        return fields[1:]
+    if re.fullmatch(rf"{COMMENT}\S+", fields[0]) and folded(fields[0]) not in needed:
+        bare = fields[0].removeprefix(COMMENT)
+        if folded(bare) in needed or all(
+            re.fullmatch(_SAVED_NUMBER, cell) for row in below for cell in row
+        ):
+            return [bare, *fields[1:]]
+    has_row_names = (
+        widths == {len(fields) + 1}
+        and all(one.startswith('"') for one in lines[header.start : header.stop + 1])
+        and len({row[0] for row in below}) == len(below)
+        and any(row[-1].strip() for row in below)
+    )
+    return ["", *fields] if has_row_names else fields
 
 
 def _headers(
@@ -87,15 +131,21 @@ def _headers(
 
 
 def _layout(
-    sep: str, fields: list[str], record: Record, wanted: Sequence[str], reading: Reading
+    sep: str, fields: list[str], record: Record, line: str, request: Request, reading: Reading
 ) -> Layout:
     if reading.no_header:
         names = [f"c{place + 1}" for place in range(len(fields))]
-        return Layout(
-            sep, names, record.start, f" With --no-header, its columns are c1 to {names[-1]}."
+        advice = (
+            f" With --no-header, its columns are c1 to {names[-1]}. If its first line, "
+            f"{quoted(line)}, is not data, use --skip-rows {reading.skip_rows + record.stop}."
         )
+        if len(record.fields) == len(request.without_target):
+            names = list(request.without_target)
+        return Layout(sep, names, record.start, advice, has_header=False)
     numbers = sum(bool(re.fullmatch(r"\s*[+-]?\d*[.,]?\d+\s*", field)) for field in fields)
-    by_position = all(re.fullmatch(r"c\d+", name) for name in wanted) and "c1" not in fields
+    by_position = (
+        all(re.fullmatch(r"c\d+", name) for name in request.required) and "c1" not in fields
+    )
     advice = " If it has no header line, use --no-header: the columns are then c1, c2, ..."
     return Layout(
         sep,

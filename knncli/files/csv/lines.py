@@ -7,6 +7,8 @@ from typing import IO
 from knncli import limits
 from knncli.errors import KnnError
 
+EMPTY_ROW = " \t\n,;|"  # all that one can be made of
+
 
 class Lines:
     def __init__(self, stream: IO[bytes], name: str, encoding: str, footer: int = 0) -> None:
@@ -14,7 +16,7 @@ class Lines:
         decoder = codecs.getincrementaldecoder(encoding)()
         self._decoder = io.IncrementalNewlineDecoder(decoder, translate=True)
         self._pending = ""
-        self._footer, self._tail = footer, ""  # the lines to skip, and those that may be them
+        self.footer, self._tail = footer, ""  # the lines to skip, and those that may be them
         self._at_end = False
         self.next_line = 1
 
@@ -74,13 +76,13 @@ class Lines:
             ) from None
         if self.next_line == 1 and not (self._pending or self._tail):
             text = text.removeprefix("\ufeff")
-        return self._without_footer(text) if self._footer else text
+        return self._without_footer(text) if self.footer else text
 
     def _without_footer(self, text: str) -> str:
         """Hold back the last lines so far. Empty rows under them do not count."""
         text = self._tail + text
-        start = len(text.rstrip(" \t\n,;|"))
-        for _ in range(self._footer):
+        start = len(text.rstrip(EMPTY_ROW))
+        for _ in range(self.footer):
             if (start := text.rfind("\n", 0, start)) < 0:
                 break
         self._tail = text[start + 1 :]

@@ -16,9 +16,9 @@ import pyarrow.csv
 from knncli import limits
 from knncli.core.arrays import Ints
 from knncli.core.threads import thread_count
-from knncli.errors import KnnError, counted
+from knncli.errors import KnnError, counted, quoted
 from knncli.files.csv.layout import SAMPLE_ROWS, Layout, find_layout
-from knncli.files.csv.lines import Lines
+from knncli.files.csv.lines import EMPTY_ROW, Lines
 from knncli.files.csv.records import (
     filled_width,
     fitted,
@@ -38,13 +38,17 @@ from knncli.table.settle import first_format
 HEAD_BYTES = 1 << 18
 BLOCK_BYTES = 1 << 22
 BYTES_PER_COLUMN = 1 << 14  # a wide table needs larger blocks, to repay the cost of each column
+ESCAPED_QUOTE = '\\"'
+LONGEST_FOOTER = 10  # lines
 
 
 def read_delimited(opened: OpenTable) -> Iterator[Batch]:
     name, request, reading = opened.source.name, opened.request, opened.reading
     lines = Lines(opened.stream, name, reading.encoding, reading.skip_footer)
     layout, header_line = _read_header(lines, request, reading)
-    origin = Origin(name, "line", request.locate(layout.header, name, layout.advice), layout.sep)
+    origin = Origin(
+        name, "line", request.locate(layout.header, name, layout.advice), sep=layout.sep
+    )
     parser = _Parser(lines, layout, header_line, origin.located, origin.located.parsable(request))
     value_format = first_format(reading, request, layout.sep)
     full_size = min(max(BLOCK_BYTES, BYTES_PER_COLUMN * len(layout.header)), 8 * BLOCK_BYTES)
@@ -85,7 +89,7 @@ def _read_header(lines: Lines, request: Request, reading: Reading) -> tuple[Layo
     while head.count("\n") < enough and len(head) < limits.LINE_LENGTH // 4 and not lines.exhausted:
         head += lines.take(HEAD_BYTES)[0]
     first_lines = head.split("\n", 4 * enough)[:-1]
-    layout = find_layout(first_lines, request.required, reading, lines.name)
+    layout = find_layout(first_lines, request, reading, lines.name)
     lines.put_back(head.split("\n", layout.first_row)[-1])
     repeatable = len(layout.header) > 1 and not reading.no_header
     return layout, first_lines[layout.first_row - 1] if repeatable else ""
@@ -106,7 +110,9 @@ class _Parser:
         first, last = block[: block.find("\n")], _line_from_end(block, 1)
         has_quotes = '"' in block
         if has_quotes and (
-            has_padded_quotes(block, sep) or not is_well_quoted([last], sep, padded=False)
+            ESCAPED_QUOTE in block
+            or has_padded_quotes(block, sep)
+            or not is_well_quoted([last], sep, padded=False)
         ):
             return None
         surplus = len(next(records([first], sep, padded=False)).fields) - len(header)
@@ -155,9 +161,10 @@ class _Parser:
 
     def careful(self, block: str, first_line: int) -> tuple[pa.Table, Ints]:
         sep, width = self.layout.sep, len(self.layout.header)
-        padded = has_padded_quotes(block, sep)
+        padded, has_escapes = has_padded_quotes(block, sep), ESCAPED_QUOTE in block
         lines = block.split("\n")  # a record that runs into the last, empty one is unfinished
-        rows, positions = [], []
+        rows: list[list[str]] = []
+        positions = []
         for start, stop, fields in records(lines, sep, padded=padded):
             where = first_line + start
             if start == len(lines) - 1:
@@ -167,6 +174,16 @@ class _Parser:
                 self.lines.refuse_long_row(len(unfinished), where)
                 self.lines.put_back(unfinished)
                 break
+            row = fields if len(fields) == width else fitted(fields, width, sep)
+            if (
+                has_escapes
+                and ESCAPED_QUOTE in lines[start]
+                and not (row and is_well_quoted(lines[start:stop], sep, padded=padded))
+            ):
+                raise KnnError(
+                    f"{self.lines.name}, line {where}: a quote is escaped with a backslash, as in "
+                    f"{ESCAPED_QUOTE}. Save the file with doubled quotes (in Spark, escape='\"')."
+                )
             if stop > start + 1 and not is_well_quoted(lines[start:stop], sep, padded=padded):
                 raise KnnError(
                     f"{self.lines.name}, line {where}: a quote opens here and is not closed."
@@ -174,14 +191,12 @@ class _Parser:
             if not filled_width(fields):
                 if width > 1:
                     continue
-                fields = [""]
+                row = [""]
             elif lines[start].removeprefix("\ufeff") == self.header_line:
                 continue
-            row = fields if len(fields) == width else fitted(fields, width, sep)
             if row is None:
-                raise KnnError(
-                    f"{self.lines.name}, line {where}: {_ragged(len(fields), width, sep)}"
-                )
+                fault = self._ragged(fields, lines[start:], is_second_row=len(rows) == 1)
+                raise KnnError(f"{self.lines.name}, line {where}: {fault}")
             rows.append(row)
             positions.append(where)
 
@@ -192,12 +207,20 @@ class _Parser:
         }
         return pa.table(columns), np.array(positions, np.intp)
 
-
-def _ragged(fields: int, width: int, sep: str) -> str:
-    fault = f"the row has {counted(fields, 'field')}, but the table has {counted(width, 'column')}."
-    if fields > width == 1 and sep == ",":
-        return f"{fault} For a decimal comma, use --decimal ','."
-    return f"{fault} Mend the row or the header, or check --sep."
+    def _ragged(self, fields: list[str], rest: list[str], is_second_row: bool) -> str:
+        """`rest` is the block's lines from this one on."""
+        sep, width = self.layout.sep, len(self.layout.header)
+        has, wanted = counted(len(fields), "field"), counted(width, "column")
+        fault = f"the row has {has}, but the table has {wanted}."
+        if is_second_row and not self.layout.has_header:
+            return fault + self.layout.advice
+        if len(fields) > width == 1 and sep == ",":
+            return f"{fault} For a decimal comma, use --decimal ','."
+        advice = f"It is {quoted(rest[0])}. Mend the row or the header, or check --sep."
+        under = "\n".join(rest[: LONGEST_FOOTER + 2]).rstrip(EMPTY_ROW).count("\n")
+        if self.lines.exhausted and under < LONGEST_FOOTER:
+            advice += f" If it is not data, use --skip-footer {self.lines.footer + under + 1}."
+        return f"{fault} {advice}"
 
 
 def _blank(cells: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -147,6 +147,7 @@ def _schema(saved: dict[str, Any]) -> Schema:
             one["kind"],
             _texts(one["levels"], "levels", ordered=True),
             one["date_format"],
+            bool(one["is_duration"]),
         )
         for one in saved["features"]
     )

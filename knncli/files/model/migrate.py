@@ -17,8 +17,11 @@ def from_format_1(header: dict[str, Any], arrays: dict[str, Array]) -> None:
         "thousands": None,
         "durations_in_ticks": True,
     }
+    for feature in schema["features"]:
+        feature["is_duration"] = False
     header["stored_ids"] = schema["ids"]
 
+    arrays["profile"] = arrays["profile"][[0, 1, 2, 3, 4, 0, 2]]  # nothing was trimmed
     centres = medians = arrays["profile"][1]
     steps: dict[str, dict[str, Array]] = {"impute": {"medians": medians}}
     if header["settings"]["scale"] == "rank":

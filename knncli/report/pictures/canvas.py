@@ -2,11 +2,12 @@
 
 import logging
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import PurePath
 from typing import TYPE_CHECKING
 
+from knncli.commands.shared.context import Context
 from knncli.errors import UsageError, missing_extra, printable, quoted
 from knncli.files.atomic import open_output
 
@@ -31,9 +32,7 @@ _STYLE = {
 
 
 @contextmanager
-def open_picture(
-    path: str | None, inputs: Iterable[str | None]
-) -> Iterator[Callable[[Drawing], None]]:
+def open_picture(path: str | None, context: Context) -> Iterator[Callable[[Drawing], None]]:
     """Yields a function that draws and saves; without a path, it does nothing."""
     if path is None:
         yield lambda drawing: None
@@ -49,15 +48,20 @@ def open_picture(
         raise missing_extra("Plotting", "plot") from None
 
     def save(drawing: Drawing) -> None:
-        with style.context(["default", _STYLE]), warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # about glyphs that the font lacks, and crowded layouts
+        with style.context(["default", _STYLE]), warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
             figure = Figure(figsize=(8.5, 5.8), dpi=130, layout="constrained")
             drawing(figure)
             with output.writing() as stream:
                 figure.savefig(stream, format=kind, metadata=_UNDATED[kind])
         output.commit()
+        # An SVG holds text, which its viewer draws. The other warnings are about crowded layouts.
+        if kind != "svg" and any("missing from" in str(one.message) for one in caught):
+            context.warnings.append(
+                f"The font lacks some characters, which {path} shows as boxes. An .svg keeps them."
+            )
 
-    with open_output(path, inputs) as output:
+    with open_output(path, context.inputs) as output:
         yield save
 
 

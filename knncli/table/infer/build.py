@@ -3,18 +3,22 @@
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 
 from knncli.core.arrays import Array, Ints, Points, narrowest
-from knncli.errors import listed, quoted
+from knncli.errors import KnnError, listed, quoted
 from knncli.options import Reading
-from knncli.table.batch import Batch
+from knncli.table.batch import Batch, Origin
 from knncli.table.dataset import Dataset, require_features
+from knncli.table.infer.column_names import has_id_name
 from knncli.table.infer.gather import Gathered
-from knncli.table.infer.kinds import Column, has_id_name
+from knncli.table.infer.kinds import COUNTER, Column
 from knncli.table.infer.labels import read_targets
 from knncli.table.infer.roles import Roles
 from knncli.table.names import is_unnamed
-from knncli.table.parse.levels import case_twins, respelled
+from knncli.table.parse.dates import looks_dated
+from knncli.table.parse.levels import respelled, twins
+from knncli.table.parse.numbers import is_missing, looks_numeric
 from knncli.table.parse.value_format import ValueFormat
 from knncli.table.schema import CATEGORY, NUMBER, Feature, Schema
 
@@ -43,7 +47,9 @@ def build_dataset(
                 ids.append(name)
         else:
             feature, values = (
-                column.as_category() if name in roles.categorical else column.as_feature()
+                column.as_category()
+                if name in roles.categorical | roles.declared_categorical
+                else column.as_feature()
             )
             feature, encoded[name] = _on_rows(feature, values[rows], warnings)
             features.append(feature)
@@ -59,9 +65,21 @@ def build_dataset(
     for place, feature in enumerate(schema.categories):
         codes[:, place] = encoded[feature.name]
     points = Points(_number_matrix(schema, table, encoded, positions), codes)
+    if table.batches[0].origin.sep and not reading.no_header:
+        _refuse_row_as_header(schema, table.batches[0].origin)
+    # A mere guess may be personal, as e-mail addresses are, so a model does not keep its values.
+    guessed = {
+        name for name in ids if not (roles.ids or has_id_name(name) or reasons[name] == COUNTER)
+    }
     id_texts = {name: Column(name, table.batches).texts() for name in ids}
     return Dataset(
-        schema, points, labelled.targets if labelled else None, positions, id_texts, total
+        schema,
+        points,
+        labelled.targets if labelled else None,
+        positions,
+        id_texts,
+        total,
+        frozenset(guessed),
     )
 
 
@@ -76,9 +94,28 @@ def _stored_format(batches: list[Batch], reading: Reading) -> ValueFormat:
 def _reason_to_leave_out(column: Column, roles: Roles) -> str | None:
     if not column.is_plain:
         return "holds lists or raw bytes"
-    if not column.different and column.name not in roles.categorical:
+    if not len(column.values) and column.name not in roles.categorical:
         return "empty"
-    return None if column.name in roles.forced else column.identifier_reason()
+    if column.name in roles.forced:
+        return None
+    return "identifier: an index" if column.name in roles.index else column.identifier_reason()
+
+
+def _refuse_row_as_header(schema: Schema, origin: Origin) -> None:
+    """A first row of data has a class where the target's name should be, and values elsewhere."""
+    header = list(origin.located.header)
+    counters = ([str(place + first) for place in range(len(header))] for first in (0, 1))
+    if schema.target not in schema.classes or header in counters:
+        return
+    names = pa.array(schema.names())
+    are_values = looks_numeric(names) | looks_dated(names, None) | is_missing(names)
+    are_values |= np.array([one.name in one.levels for one in schema.features])
+    if are_values.mean() > 0.5:
+        raise KnnError(
+            f"{origin.name} seems to have no header: {quoted(schema.target)} is a value of its own "
+            f"column. Use --no-header -t c{header.index(schema.target) + 1}, with --skip-rows 1 if "
+            "the first line is a header after all."
+        )
 
 
 def _on_rows(feature: Feature, values: Array, warnings: list[str]) -> tuple[Feature, Array]:
@@ -87,9 +124,9 @@ def _on_rows(feature: Feature, values: Array, warnings: list[str]) -> tuple[Feat
         return feature, narrowest(values)
     levels, codes = respelled(feature.known.array, values)
     feature = replace(feature, levels=tuple(levels.to_pylist()))
-    if twins := case_twins(feature.levels):
+    if alike := twins(feature.levels):
         warnings.append(
-            f"In {quoted(feature.name)}, the values {listed(twins)} differ only in case."
+            f"In {quoted(feature.name)}, {listed(alike)} differ only in case or spelling."
         )
     return feature, codes
 

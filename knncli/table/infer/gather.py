@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from knncli.core.arrays import Array, narrowest
+from knncli.core.arrays import Array, Mask, column_extremes, narrowest
 from knncli.table.batch import Batch
-from knncli.table.infer.kinds import has_id_name, is_counter
+from knncli.table.infer.column_names import has_code_name, has_id_name
+from knncli.table.infer.kinds import LONG_CODE, is_counter
 from knncli.table.infer.roles import Roles
 from knncli.table.parse.dates import looks_dated
 from knncli.table.parse.numbers import is_missing, looks_numeric, read_number_columns
-from knncli.table.parse.text import as_text, distinct, is_plain
+from knncli.table.parse.text import as_text, distinct, is_plain, is_text, matching
 from knncli.table.request import Request
 
 GLANCE = 64  # rows that rule out most text columns
@@ -40,10 +41,20 @@ def gather(
     amounts = [
         name for name in (roles.target, *roles.candidates) if name and name not in not_numbers
     ]
-    hopeful = _look_numeric(first_batch(Request(needed))[:GLANCE], amounts)
-    numeric = [name for name in hopeful if name != roles.target and not has_id_name(name)]
+    glance = first_batch(Request(needed))[:GLANCE]
+    hopeful, long_codes = _look_numeric(glance, amounts)
+    as_written = {roles.target, *roles.declared_categorical, *roles.index}
+    numeric = [
+        name
+        for name in hopeful
+        if not (name in as_written or has_id_name(name) or has_code_name(name))
+    ]
+    long_codes = [name for name in long_codes if name in numeric]  # a leading zero may yet come
     request = Request(
-        needed, numbers=tuple(amounts), parsed=frozenset(numeric), summed=tuple(hopeful)
+        needed,
+        numbers=tuple(amounts),
+        parsed=frozenset(numeric) - set(long_codes),
+        summed=tuple(hopeful),
     )
 
     others = sorted(set(needed) - set(numeric))
@@ -53,6 +64,7 @@ def gather(
         block = read_number_columns(batch, numeric)
         if (unreadable := np.isinf(block)).any():
             doubtful.update(numeric[place] for place in np.flatnonzero(unreadable.any(axis=0)))
+        doubtful.update(name for name in long_codes if _has_leading_zero(batch.column(name)))
         blocks.append(narrowest(block))
         batches.append(batch.only(others))
     if not batches:
@@ -66,28 +78,36 @@ def gather(
     return Gathered(places, blocks, batches)
 
 
-def _look_numeric(glance: Batch, names: list[str]) -> list[str]:
-    """The columns whose first cells are all numbers or missing."""
+def _look_numeric(glance: Batch, names: list[str]) -> tuple[list[str], list[str]]:
+    """The columns whose first cells are numbers, and those of them with four digits or more."""
     cells = {name: glance.column(name) for name in names}
     names = [name for name in names if is_plain(cells[name])]
     if not (names and len(glance)):
-        return names
+        return names, names
     texts, which = distinct(
         pa.concat_arrays([as_text(cells[name]).cast(pa.large_string()) for name in names])
     )
-    fits = looks_numeric(texts) | is_missing(texts, glance.value_format.markers)
+    is_gap = is_missing(texts, glance.value_format.markers)
+
+    def wholly(fits: Mask) -> list[str]:
+        by_column = (fits | is_gap)[which].reshape(len(names), -1)
+        return [names[place] for place in np.flatnonzero(by_column.all(axis=1))]
+
+    fits = looks_numeric(texts)
     if pattern := glance.value_format.date_format:  # plain digits may then be dates
         fits &= ~looks_dated(texts, pattern)
-    return [
-        names[place] for place in np.flatnonzero(fits[which].reshape(len(names), -1).all(axis=1))
-    ]
+    return wholly(fits), wholly(fits & matching(texts, LONG_CODE))
+
+
+def _has_leading_zero(cells: pa.Array) -> bool:
+    return is_text(cells) and bool(matching(cells, r"\s*0\d{3,}\s*").any())
 
 
 def _not_measurements(blocks: list[Array]) -> list[int]:
     """The places of row counters, and of columns with gaps and at most one value."""
     rows = sum(map(len, blocks))
-    low = np.fmin.reduce([_down_columns(np.fmin, block) for block in blocks])
-    high = np.fmax.reduce([_down_columns(np.fmax, block) for block in blocks])
+    lows, highs = zip(*map(column_extremes, blocks), strict=True)
+    low, high = np.fmin.reduce(lows), np.fmax.reduce(highs)
     suspects = np.flatnonzero(
         ~(low < high) | ((high == low + (rows - 1)) & (low >= 0) & (low <= 1))
     )
@@ -97,13 +117,3 @@ def _not_measurements(blocks: list[Array]) -> list[int]:
         for place, values in zip(suspects, columns, strict=True)
         if (is_counter(values) if low[place] < high[place] else np.isnan(values).any())
     ]
-
-
-def _down_columns(extreme: np.ufunc, block: Array) -> Array:
-    # NumPy is slow on short rows, so 64 of them are first laid side by side.
-    whole = len(block) // 64 * 64
-    if whole and block.size:
-        folded = extreme.reduce(block[:whole].reshape(-1, 64 * block.shape[1]))
-        block = np.vstack([folded.reshape(64, -1), block[whole:]])
-    extremes: Array = extreme.reduce(block).astype(np.float64)
-    return extremes

@@ -1,8 +1,7 @@
-"""Decide what a training column is, from all of its cells."""
+"""Decide what a training column is, from its different values."""
 
-import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
@@ -16,7 +15,7 @@ from knncli.core.arrays import Array, Floats, Mask
 from knncli.errors import KnnError, quoted
 from knncli.table.batch import Batch
 from knncli.table.encode import refuse_unreadable
-from knncli.table.names import is_unnamed
+from knncli.table.infer.column_names import has_code_name, has_id_name
 from knncli.table.parse.dates import (
     fitting_formats,
     is_dated,
@@ -24,36 +23,25 @@ from knncli.table.parse.dates import (
     read_dates,
     refuse_ambiguous,
 )
+from knncli.table.parse.durations import look_like_durations, read_durations
 from knncli.table.parse.levels import (
     MISSING,
     learn_levels,
     level_texts,
     respelled,
-    with_one_spelling_of_booleans,
+    with_one_spelling,
 )
-from knncli.table.parse.numbers import MARKERS, is_marker, looks_numeric, read_numbers
+from knncli.table.parse.numbers import is_missing, looks_numeric, read_numbers
 from knncli.table.parse.text import id_text, is_plain, matching
 from knncli.table.parse.value_format import ValueFormat
 from knncli.table.schema import CATEGORY, DATE, NUMBER, Feature
 
 FEWEST_ROWS = 20  # in a shorter table, only a name can mark an identifier
 LONGEST_ID = 100  # characters
-_WITH_UNIT = r"^[+-]?[\d.,]+(?P<unit> ?[\pL°][\pL/²³]{0,9})$"
-_ID_NAME = re.compile(
-    r"(id|uuid|guid)[ _.-].*|.*id|idx|index|key|row([ _.]?(names?|no|num|number))?|#",
-    re.IGNORECASE,
-)
-_WORD_ENDING_IN_ID = re.compile(
-    r".*(acid|paid|valid|humid|liquid|solid|fluid|lipid|rapid|hybrid|[a-z]{3}oid)"
-    r"|(.*[^a-z])?(aid|bid|grid|mid|kid|lid)",
-    re.IGNORECASE,
-)
-
-
-def has_id_name(name: str) -> bool:
-    return is_unnamed(name) or bool(
-        _ID_NAME.fullmatch(name) and not _WORD_ENDING_IN_ID.fullmatch(name)
-    )
+MOST_UNITS = 5  # in a column of amounts, such as g and kg
+COUNTER = "identifier: a row counter"
+LONG_CODE = r"\d{4,}"
+_WITH_UNIT = r"^(?P<amount>[+-]?\p{Sc}?[\d.,]+)(?P<unit> ?[\pL°][\pL/²³]{0,9})$"
 
 
 def is_counter(values: Array) -> bool:
@@ -64,6 +52,10 @@ def is_counter(values: Array) -> bool:
         and first in (0, 1)
         and (np.sort(values) == np.arange(len(values)) + first).all()
     )
+
+
+def _share(found: Mask) -> float:
+    return float(found.mean()) if len(found) else 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,58 +78,83 @@ class Column:
     def levels(self) -> tuple[pa.Array, Array]:
         """The sorted values, and each row's code."""
         parts = [level_texts(batch.column(self.name), batch.value_format) for batch in self.batches]
-        return with_one_spelling_of_booleans(*learn_levels(parts))
+        return with_one_spelling(*learn_levels(parts))
 
     @cached_property
-    def _counts(self) -> Array:
-        """Rows per level, with none for the spellings of a missing number."""
-        values, codes = self.levels
-        return np.where(is_marker(values, MARKERS), 0, np.bincount(codes))
+    def _is_present(self) -> Mask:
+        return ~is_missing(self.levels[0])
 
-    def _share(self, levels: Mask) -> float:
-        return float(self._counts[levels].sum() / max(self._counts.sum(), 1))
+    @cached_property
+    def values(self) -> pa.Array:
+        """The different values, without the spellings of a missing number."""
+        return self.levels[0].filter(self._is_present)
+
+    @cached_property
+    def _filled_rows(self) -> int:
+        return int(np.count_nonzero(self._is_present[self.levels[1]]))
 
     @cached_property
     def number_share(self) -> float:
-        values = self.levels[0]
-        if self.different > FEWEST_ROWS:  # many amounts of one unit, unlike '36 months' or '3rd'
-            units = pc.struct_field(pc.extract_regex(values, _WITH_UNIT), "unit").drop_null()
-            if len(pc.unique(units)) == 1:
-                values = pc.replace_substring(values, units[0].as_py(), "")
-        return self._share(looks_numeric(values))
+        values = self.values
+        # Many amounts, unlike '36 months' or '3rd'.
+        if len(values) > FEWEST_ROWS and matching(values, r".*\d.*\D").any():
+            units = pc.unique(
+                pc.struct_field(pc.extract_regex(values, _WITH_UNIT), "unit").drop_null()
+            )
+            # 1.5K and 2 kg are amounts, but 12A and 12B are seats.
+            if len(units) == 1 or (
+                1 < len(units) <= MOST_UNITS and matching(values, ".*[ .].*").any()
+            ):
+                values = pc.replace_substring_regex(values, _WITH_UNIT, r"\1")
+        return _share(looks_numeric(values) | self._are_durations)
+
+    @cached_property
+    def _are_durations(self) -> Mask:
+        return look_like_durations(self.values)
 
     @cached_property
     def date_share(self) -> float:
-        given = self.value_format.date_format
-        return self._share(looks_dated(self.levels[0], given))
-
-    @property
-    def different(self) -> int:
-        return int(np.count_nonzero(self._counts))
+        return _share(looks_dated(self.values, self.value_format.date_format))
 
     @property
     def files(self) -> list["Column"]:
         by_file = [list(same) for _, same in groupby(self.batches, lambda batch: batch.origin)]
         return [self] if len(by_file) == 1 else [Column(self.name, same) for same in by_file]
 
-    @property
+    @cached_property
     def is_unique(self) -> bool:
-        """90% different within each file, since each may number its rows afresh."""
-        different = sum(part.different for part in self.files)
-        return different >= max(0.9 * self._counts.sum(), 1)
+        """90% different. Files may each number their rows afresh, but a folder's parts do not."""
+        is_split = any(batch.origin.is_part for batch in self.batches)
+        different = sum(len(part.values) for part in ([self] if is_split else self.files))
+        return different >= max(0.9 * self._filled_rows, 1)
+
+    @cached_property
+    def _is_fractional(self) -> bool:
+        return self.number_share > 0.5 and bool(matching(self.values, r".*\d*[.,]\d*[1-9].*").any())
+
+    @cached_property
+    def holds_codes(self) -> bool:
+        """Whether its numbers stand for things, as postcodes do."""
+        if self.date_share > 0.5:
+            return False
+        if matching(self.values, LONG_CODE).all() and matching(self.values, "0.*").any():
+            return True
+        return has_code_name(self.name) and self.number_share > 0 and not self._is_fractional
 
     def identifier_reason(self) -> str | None:
-        rows = len(self.levels[1])
-        if has_id_name(self.name) and self.is_unique:
+        rows, different = len(self.levels[1]), len(self.values)
+        if has_id_name(self.name) and self.is_unique and not self._is_fractional:
             return "identifier"
-        if rows < FEWEST_ROWS or self.different <= rows / 2:
+        if rows < FEWEST_ROWS or different <= rows / 2:
             return None
+        if self.holds_codes:
+            return "identifier: a code that hardly repeats" if self.is_unique else None
         # Numbers with a placeholder such as '-' are a feature to mend, not text to drop.
-        words = np.count_nonzero(self._counts[~looks_numeric(self.levels[0])])
+        words = np.count_nonzero(~looks_numeric(self.values))
         if max(self.number_share, self.date_share) < 0.9 and words > 2:
             return "identifier or free text: most values differ"
-        if self.different == rows and is_counter(read_numbers(self.levels[0], self.value_format)):
-            return "identifier: a row counter"
+        if different == rows and is_counter(read_numbers(self.values, self.value_format)):
+            return COUNTER
         return None
 
     @property
@@ -151,18 +168,17 @@ class Column:
         return pa.concat_arrays(parts)
 
     def as_feature(self) -> tuple[Feature, Array]:
-        """A column that is mostly numbers or dates must be wholly so."""
+        """A column whose values are mostly numbers or dates must be wholly so."""
         values, codes = self.levels
         advice = f" If the column is a category, use --categorical {shlex.quote(self.name)}."
-        if self.different == 1 and self._counts.sum() < len(codes):
-            if self.number_share:
-                values = pc.if_else(self._counts > 0, values, MISSING)
-            return self._category(*respelled(values, codes))
+        is_tick_box = len(self.values) == 1 and self._filled_rows < len(codes)
+        if (is_tick_box and self.number_share) or self.holds_codes:
+            return self._category(*respelled(pc.if_else(self._is_present, values, MISSING), codes))
+        if is_tick_box or max(self.date_share, self.number_share) <= 0.5:
+            return self.as_category()
         if self.date_share > 0.5:
             return self._dates(advice)
-        if self.number_share > 0.5:
-            return Feature(self.name, NUMBER), self.numbers(advice)
-        return self.as_category()
+        return Feature(self.name, NUMBER, is_duration=self.is_duration), self.numbers(advice)
 
     def as_category(self) -> tuple[Feature, Array]:
         return self._category(*self.levels)
@@ -175,10 +191,18 @@ class Column:
             )
         return Feature(self.name, CATEGORY, tuple(values.to_pylist())), codes
 
+    @property
+    def is_duration(self) -> bool:
+        """Beside plain numbers, whose unit is unknown, '3 days' is a cell to mend."""
+        return bool(self._are_durations.any() and not looks_numeric(self.values).any())
+
     def numbers(self, advice: str = "") -> Floats:
-        parts = [
-            read_numbers(batch.column(self.name), batch.value_format) for batch in self.batches
-        ]
+        def read(reader: Callable[[pa.Array, ValueFormat], Floats]) -> list[Floats]:
+            return [reader(batch.column(self.name), batch.value_format) for batch in self.batches]
+
+        parts = read(read_numbers)
+        if any(np.isinf(part).any() for part in parts) and self.is_duration:
+            parts = read(read_durations)
         return self._joined(parts, NUMBER, advice)
 
     def _dates(self, advice: str) -> tuple[Feature, Array]:

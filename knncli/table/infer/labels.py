@@ -10,8 +10,9 @@ from knncli.core.arrays import Ints
 from knncli.core.predict.targets import Labels, Quantities, Targets
 from knncli.errors import KnnError, counted, listed, quoted
 from knncli.table.infer.kinds import Column
-from knncli.table.parse.levels import MISSING, case_twins, respelled
-from knncli.table.parse.numbers import MARKERS, is_marker, read_numbers
+from knncli.table.parse.durations import read_durations
+from knncli.table.parse.levels import MISSING, respelled, twins
+from knncli.table.parse.numbers import is_marker, is_missing
 
 MOST_OBVIOUS_CLASSES = 20  # more different numbers than this may be a quantity
 
@@ -46,13 +47,13 @@ def warn_of_unlabelled(rows: int, target: str, warnings: list[str]) -> None:
 
 def _classes(column: Column, task: str | None, warnings: list[str]) -> Labelled:
     name, (values, codes) = quoted(column.name), column.levels
-    absent = is_marker(values, MARKERS if column.number_share == 1 else [MISSING])
+    absent = is_missing(values) if column.number_share == 1 else is_marker(values, [MISSING])
     rows = np.flatnonzero(~absent[codes])
-    if task is None and column.number_share > 0.5 and column.different > MOST_OBVIOUS_CLASSES:
-        numbers = read_numbers(values, column.value_format)
-        if (numbers[np.isfinite(numbers)] % 1).any() or len(rows) < 10 * column.different:
+    if task is None and column.number_share > 0.5 and len(column.values) > MOST_OBVIOUS_CLASSES:
+        numbers = read_durations(values, column.value_format)
+        if (numbers[np.isfinite(numbers)] % 1).any() or len(rows) < 10 * len(column.values):
             raise KnnError(
-                f"The target {name} looks like a quantity: it has {column.different:,} different "
+                f"The target {name} looks like a quantity: it has {len(column.values):,} different "
                 "numbers. Use --task regression, or --task classification if they are labels."
             )
     values, codes = respelled(values, codes[rows])
@@ -62,12 +63,12 @@ def _classes(column: Column, task: str | None, warnings: list[str]) -> Labelled:
             "For a quantity, use --task regression."
         )
     classes = tuple(values.to_pylist())
-    if markers := pc.filter(values, is_marker(values, MARKERS)).to_pylist():
+    if markers := pc.filter(values, is_missing(values)).to_pylist():
         warnings.append(
             f"In {name}, {listed(markers)} is a class. If it means no target, use --na."
         )
-    if twins := case_twins(classes):
-        warnings.append(f"In {name}, the classes {listed(twins)} differ only in case.")
+    if alike := twins(classes):
+        warnings.append(f"In {name}, the classes {listed(alike)} differ only in case or spelling.")
     if len(classes) == 1:
         warnings.append(f"{name} has only one class, so every prediction is {quoted(classes[0])}.")
     return Labelled(rows, Labels(codes, len(classes)), classes)

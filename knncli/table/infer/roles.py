@@ -1,13 +1,18 @@
 """What the user's options ask of each column of the training table."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 from knncli.errors import UsageError, quoted
 from knncli.options import Columns
 from knncli.table.batch import Origin
-from knncli.table.infer.kinds import has_id_name
-from knncli.table.names import match_names
+from knncli.table.infer.column_names import has_id_name
+from knncli.table.names import is_unnamed, match_names
+
+# What pandas calls an index in Parquet, and one that was read back from CSV as a column.
+_SAVED_INDEX = r"__index_level_\d+__|Unnamed: 0(\.\d+)*"
 
 
 def named_columns(options: Columns, group: str | None) -> tuple[str, ...]:
@@ -26,6 +31,8 @@ class Roles:
     forced: frozenset[str]  # features, even if they look like identifiers
     categorical: frozenset[str]
     excluded: dict[str, str]  # with the reason
+    declared_categorical: frozenset[str]  # by the file itself
+    index: frozenset[str]  # a DataFrame's
 
     @classmethod
     def of(cls, origin: Origin, options: Columns, group: str | None) -> "Roles":
@@ -52,7 +59,19 @@ class Roles:
         excluded |= {name: "identifier, from --id" for name in ids if name not in chosen}
         excluded.pop(target or "", None)
         forced = frozenset(features + categorical)
-        return cls(header, target, group, ids, forced, frozenset(categorical), excluded)
+        saved_index = (name for name in header if re.fullmatch(_SAVED_INDEX, name))
+        index = frozenset([*takewhile(is_unnamed, header), *saved_index, *origin.index])
+        return cls(
+            header,
+            target,
+            group,
+            ids,
+            forced,
+            frozenset(categorical),
+            excluded,
+            origin.categorical,
+            index,
+        )
 
     @property
     def candidates(self) -> list[str]:

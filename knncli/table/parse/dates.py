@@ -10,11 +10,12 @@ from itertools import product
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from pandas.tseries.api import guess_datetime_format
 
 from knncli.core.arrays import Floats, Mask, spread_sample
 from knncli.errors import KnnError, UsageError, quoted
-from knncli.table.parse.numbers import MARKERS, is_marker
+from knncli.table.parse.numbers import is_missing
 from knncli.table.parse.text import distinct, matching
 from knncli.table.parse.value_format import ValueFormat
 
@@ -125,24 +126,30 @@ def read_dates(name: str, cells: pa.Array, value_format: ValueFormat) -> Floats:
     texts, which = distinct(cells)
     pattern = next(iter(value_format.date_formats.get(name, ())), None)
     values = _seconds(texts, pattern) if pattern else np.full(len(texts), np.inf)
-    return np.where(is_marker(texts, (*MARKERS, "NaT", *value_format.markers)), np.nan, values)[
-        which
-    ]
+    return np.where(is_missing(texts, ("NaT", *value_format.markers)), np.nan, values)[which]
 
 
 def _seconds(texts: pa.Array, pattern: str) -> Floats:
     # pandas would also take 'today', and as ISO a bare year.
     plausible = matching(texts, rf"{_YEAR_FIRST}.*" if pattern == ISO else r".*\d.*")
+    values = np.full(len(texts), np.inf)
+    if pattern == ISO:
+        texts = pc.replace_substring_regex(texts, " (UTC|GMT)$", "")
+    # Many writers leave out a fraction of a second that is zero.
+    whole = pattern.replace("%S.%f", "%S")
+    for variant in dict.fromkeys([pattern, whole, whole.replace("%S", "%S.%f")]):
+        values[plausible] = _by_pattern(texts.filter(plausible), variant)
+        plausible = plausible & np.isinf(values)
+    return values
+
+
+def _by_pattern(texts: pa.Array, pattern: str) -> Floats:
     try:
-        moments = pd.to_datetime(
-            texts.filter(plausible).to_pandas(), format=pattern, errors="coerce", utc=True
-        )
+        moments = pd.to_datetime(texts.to_pandas(), format=pattern, errors="coerce", utc=True)
     except Exception as error:  # a ValueError, or a regular expression's own
         raise UsageError(f"--date-format {quoted(pattern)} is not valid: {error}") from None
-    values = np.full(len(texts), np.inf)
     ticks = moments.dt.as_unit("us").astype(np.int64).to_numpy()
-    values[plausible] = np.where(moments.isna(), np.inf, ticks / 1e6)
-    return values
+    return np.where(moments.isna(), np.inf, ticks / 1e6)
 
 
 def date_fault(text: str, pattern: str | None) -> str:

@@ -1,6 +1,7 @@
 """Read cells as text from a fixed list: categories and labels."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from decimal import Decimal
@@ -11,20 +12,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from knncli.core.arrays import Array, Ints
-from knncli.table.parse.numbers import MARKERS, is_marker, read_numbers
-from knncli.table.parse.text import distinct
+from knncli.table.parse.numbers import MARKERS, is_marker, is_missing, read_numbers
+from knncli.table.parse.text import distinct, matching
 from knncli.table.parse.value_format import ValueFormat
 
 MISSING = ""  # the level of an empty cell
 UNSEEN = -1
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,4})?", re.ASCII)
+_CLOCK = re.compile(r"(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))?", re.ASCII)
 
 
 def level_texts(cells: pa.Array, value_format: ValueFormat) -> tuple[pa.Array, Ints]:
     """As `distinct`, with the user's markers of a missing value made empty."""
     texts, which = distinct(cells)
     if markers := value_format.markers:
-        as_number = np.isnan(read_numbers(texts, value_format)) & ~is_marker(texts, MARKERS)
+        as_number = np.isnan(read_numbers(texts, value_format)) & ~is_missing(texts)
         texts = pc.if_else(is_marker(texts, markers) | as_number, MISSING, texts)
     return texts, which
 
@@ -32,6 +34,8 @@ def level_texts(cells: pa.Array, value_format: ValueFormat) -> tuple[pa.Array, I
 def _meaning(text: str, decimal: str | None = ".") -> Hashable:
     """What two spellings of one value have in common."""
     pointed = text.replace(",", ".") if decimal == "," else text
+    if clock := _CLOCK.fullmatch(text):
+        return tuple(Decimal(part or 0) for part in clock.groups())
     return Decimal(pointed) if _NUMBER.fullmatch(pointed) else text.casefold()
 
 
@@ -51,12 +55,8 @@ class Levels:
         for code, value in enumerate(self.values):
             meaning = _meaning(value)
             codes[meaning] = UNSEEN if meaning in codes else code
-        if (
-            len(self.values) == 2
-            and self.values[0] == MISSING
-            and _NUMBER.fullmatch(self.values[1])
-        ):
-            codes |= dict.fromkeys(map(_meaning, MARKERS), 0)  # one number and gaps: a tick box
+        if self.values[:1] == (MISSING,) and all(map(_NUMBER.fullmatch, self.values[1:])):
+            codes |= dict.fromkeys(map(_meaning, MARKERS), 0)  # among numbers, NA is a gap
         return codes
 
     def codes(self, texts: pa.Array, value_format: ValueFormat) -> Array:
@@ -86,21 +86,27 @@ def respelled(values: pa.Array, codes: Array) -> tuple[pa.Array, Array]:
     return learn_levels([(values.filter(is_used), (np.cumsum(is_used) - 1)[codes])])
 
 
-def with_one_spelling_of_booleans(values: pa.Array, codes: Array) -> tuple[pa.Array, Array]:
-    """In a column of booleans, letter case means nothing: keep the commonest spelling."""
-    if not is_marker(values, ("true", "false", *MARKERS)).all():
+def with_one_spelling(values: pa.Array, codes: Array) -> tuple[pa.Array, Array]:
+    """Merge 1.0 with 1 in a column of whole numbers, and TRUE with True in one of booleans."""
+    is_gap = is_missing(values)
+    if (matching(values, r"[+-]?\d+([.,]0+)?") | is_gap).all():
+        bare = pc.replace_substring_regex(values, r"(\d)[.,]0+$", r"\1")
+        return respelled(bare, codes) if len(pc.unique(bare)) < len(values) else (values, codes)
+    if not (is_marker(values, ("true", "false")) | is_gap).all():
         return values, codes
     texts, counts = values.to_pylist(), np.bincount(codes, minlength=len(values))
     commonest = {texts[code].lower(): texts[code] for code in np.argsort(counts, kind="stable")}
     return respelled(pa.array([commonest[text.lower()] for text in texts], values.type), codes)
 
 
-def case_twins(values: Iterable[str]) -> list[str]:
-    """The first values that differ only in letter case, if any do."""
+def twins(values: Iterable[str]) -> list[str]:
+    """The first values that differ only in letter case, width or a full stop, if any do."""
     by_folded = defaultdict(list)
     for value in values:
-        by_folded[value.casefold()].append(value)
-    return next((twins for twins in by_folded.values() if len(twins) > 1), [])
+        by_folded[
+            unicodedata.normalize("NFKC", value).casefold().removesuffix(".") or value
+        ].append(value)
+    return next((alike for alike in by_folded.values() if len(alike) > 1), [])
 
 
 def natural_order(labels: Sequence[str]) -> list[int]:

@@ -12,10 +12,13 @@ from knncli import limits
 from knncli.core.arrays import Floats, Mask, spans
 from knncli.errors import quoted
 from knncli.table.batch import Batch
-from knncli.table.parse.text import distinct, is_plain, is_text, matching
+from knncli.table.parse.text import distinct, duration_seconds, is_plain, is_text, matching
 from knncli.table.parse.value_format import ValueFormat
 
-MARKERS = ("", "NA", "N/A", "NaN", "null", "?")  # of a missing number, in any letter case
+# Of a missing number. 'none' could as well mean zero, so only Python's own spelling counts.
+_ANY_CASE_MARKERS = ("", "NA", "N/A", "NaN", "null", "?", "#N/A", "<NA>", ".")
+_EXACT_MARKERS = ("None", "\\N")
+MARKERS = _ANY_CASE_MARKERS + _EXACT_MARKERS
 
 _UNREADABLE = np.finfo(float).max  # not infinity yet, which --na may name
 _EXPONENT = r"([eE][+-]?\d+)?"
@@ -23,16 +26,26 @@ _PLAIN = rf"[+-]?((\d+\.?\d*|\.\d+){_EXPONENT}|(?i:inf|infinity))"
 EITHER_WAY = r"\s*[+-]?[1-9]\d{0,2}[.,]\d{3}\s*"
 _GAP = r"[ \x{a0}\x{202f}\x{2009}]"
 _DIGITS = rf"(\p{{Nd}}{{1,3}}((,\p{{Nd}}{{2}})*([.,'\x{{2019}}_]|{_GAP})\p{{Nd}}{{3}})+|\p{{Nd}}*)"
+_CURRENCY = (
+    r"([A-Z]{0,2}\p{Sc}|[kK]r\.?|Rs\.?|Fr\.|zł|Kč|USD|EUR|GBP|JPY|CNY|RMB|CHF|CAD|AUD|NZD|INR|BRL|MXN"
+    r"|SEK|NOK|DKK|PLN|CZK|HUF|RON|RUB|UAH|TRY|ZAR|SGD|HKD|TWD|KRW|IDR|MYR|THB|PHP|VND|AED|SAR|ILS"
+    r"|EGP|NGN|KES|PKR|ARS|CLP|COP|BTC)"
+)
+_SIGN = r"[(<>~'+\x{2212}-]?"
 _ANY_SPELLING = (
-    rf"[(<>~'+\x{{2212}}-]?(\p{{Sc}}{_GAP}?-?)?{_DIGITS}([.,\x{{ff0e}}]\p{{Nd}}*)?{_EXPONENT}"
-    rf"({_GAP}?[%\p{{Sc}}])?[)+-]?"
+    rf"{_SIGN}({_CURRENCY}{_GAP}*{_SIGN})?{_DIGITS}([.,\x{{ff0e}}]\p{{Nd}}*)?{_EXPONENT}"
+    rf"\)?({_GAP}?(%|{_CURRENCY}))?[)+-]?"
 )
 
 
 def looks_numeric(texts: pa.Array) -> Mask:
     """Which tidy texts a person would call numbers, whether or not they can be read."""
-    has_digit = matching(texts, r".*\p{Nd}.*")
-    return (matching(texts, _ANY_SPELLING) & has_digit) | matching(texts, _PLAIN)
+    found = matching(texts, _PLAIN)
+    # The full pattern is slow to compile, and most columns have no cell that needs it.
+    if (others := ~found & matching(texts, r".*([0-9]|[^ -~]).*")).any():
+        rest = texts.filter(others)
+        found[others] = matching(rest, _ANY_SPELLING) & matching(rest, r".*\p{Nd}.*")
+    return found
 
 
 def is_marker(texts: pa.Array, markers: Iterable[str]) -> Mask:
@@ -43,7 +56,8 @@ def is_marker(texts: pa.Array, markers: Iterable[str]) -> Mask:
 
 def is_missing(texts: pa.Array, markers: tuple[str, ...] = ()) -> Mask:
     """Which tidy texts stand for a missing number. `markers` are the user's."""
-    return is_marker(texts, MARKERS + markers)
+    exact: Mask = pc.is_in(texts, pa.array(_EXACT_MARKERS, texts.type)).to_numpy(False)
+    return exact | is_marker(texts, _ANY_CASE_MARKERS + markers)
 
 
 def shows_decimal(texts: pa.Array, mark: str) -> Mask:
@@ -97,6 +111,9 @@ def _screened(numbers: Floats, value_format: ValueFormat) -> Floats:
 def _parsed(cells: pa.Array, value_format: ValueFormat) -> Floats:
     if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
         return _floats(cells)
+    if pa.types.is_duration(cells.type):
+        in_ticks = value_format.durations_in_ticks
+        return _floats(cells.cast(pa.int64())) if in_ticks else duration_seconds(cells)
     if not is_plain(cells):
         return np.full(len(cells), _UNREADABLE)
     if not is_text(cells):
@@ -107,7 +124,7 @@ def _parsed(cells: pa.Array, value_format: ValueFormat) -> Floats:
             return _floats(cells)
 
     texts, which = distinct(cells)
-    missing = is_marker(texts, MARKERS + value_format.markers)
+    missing = is_missing(texts, value_format.markers)
     texts = pc.replace_substring(texts, "\N{MINUS SIGN}", "-")
     if mark := value_format.thousands:
         gap = _GAP if mark == " " else re.escape(mark)

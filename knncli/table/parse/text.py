@@ -1,12 +1,17 @@
 """Cells of any type, seen as text."""
 
+import json
+import math
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from knncli.core.arrays import Ints, Mask
+from knncli.core.arrays import Floats, Ints, Mask
 from knncli.table.names import tidy
 
+_TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}  # in a second
 _OPAQUE = (
     pa.types.is_nested,
     pa.types.is_binary,
@@ -31,11 +36,11 @@ def as_text(cells: pa.Array) -> pa.Array:
     if pa.types.is_boolean(cells.type):
         cells = pc.if_else(cells, "True", "False")
     elif pa.types.is_floating(cells.type):
-        digits = cells.cast(pa.string())
-        is_whole = pc.ascii_is_decimal(pc.ascii_ltrim(digits, "-"))
-        cells = pc.binary_join_element_wise(digits, pc.if_else(is_whole, ".0", ""), "")
-    elif pa.types.is_timestamp(cells.type):
-        cells = pc.replace_substring_regex(cells.cast(pa.string()), r"\.0+($|[Z+-])", r"\1")
+        cells = _float_text(cells)
+    elif pa.types.is_timestamp(cells.type) or pa.types.is_time(cells.type):
+        cells = _without_idle_zeros(cells.cast(pa.string()))
+    elif pa.types.is_duration(cells.type):
+        cells = _duration_text(cells)
     elif not is_plain(cells):
         cells = pa.array([_spelled(cell) for cell in cells.to_pylist()], pa.string())
     text = cells if is_text(cells) else cells.cast(pa.string())
@@ -43,13 +48,62 @@ def as_text(cells: pa.Array) -> pa.Array:
 
 
 def id_text(cells: pa.Array) -> pa.Array:
-    return as_text(cells)
+    """As `as_text`, but a whole number has no '.0', which a gap in its column would have added."""
+    if not pa.types.is_floating(cells.type):
+        return as_text(cells)
+    return pc.replace_substring_regex(as_text(cells), r"\.0$", "")
+
+
+def duration_seconds(cells: pa.Array) -> Floats:
+    """The same in any unit. NaN for a null."""
+    per_second = _TICKS[cells.type.unit]
+    whole, ticks = np.divmod(cells.cast(pa.int64()).fill_null(0).to_numpy(), per_second)
+    return np.where(cells.is_null().to_numpy(False), np.nan, whole + ticks / per_second)
+
+
+def _float_text(cells: pa.Array) -> pa.Array:
+    digits = cells.cast(pa.string())
+    # Arrow turns to exponents at 1e10, where Python and pandas wait until 1e16.
+    sizes = np.abs(cells.to_numpy(False))
+    if cells.type == pa.float64() and (is_long := (sizes >= 1e10) & (sizes < 1e16)).any():
+        plain = pa.array(map(repr, cells.filter(is_long).to_pylist()), pa.string())
+        digits = pc.replace_with_mask(digits, pa.array(is_long), plain)
+    is_whole = pc.ascii_is_decimal(pc.ascii_ltrim(digits, "-"))
+    return pc.binary_join_element_wise(digits, pc.if_else(is_whole, ".0", ""), "")
+
+
+def _without_idle_zeros(clocks: pa.Array) -> pa.Array:
+    """How many zeros Arrow prints after the seconds depends on the unit that they were saved in."""
+    return pc.replace_substring_regex(clocks, r"(?:\.|(\.\d*[1-9]))0+($|[Z+-])", r"\1\2")
+
+
+def _duration_text(cells: pa.Array) -> pa.Array:
+    per_second = _TICKS[cells.type.unit]
+    days, ticks = np.divmod(cells.cast(pa.int64()).fill_null(0).to_numpy(), 86_400 * per_second)
+    clocks = pa.array(
+        ticks * (_TICKS["ns"] // per_second), pa.time64("ns"), cells.is_null().to_numpy(False)
+    )
+    between = pc.if_else(days < 0, " days +", " days ")
+    clocks = _without_idle_zeros(clocks.cast(pa.string()))
+    return pc.binary_join_element_wise(pa.array(days).cast(pa.string()), between, clocks, "")
 
 
 def _spelled(cell: object) -> str | None:
+    if isinstance(cell, list | dict):
+        return json.dumps(_for_json(cell), ensure_ascii=False)
     if isinstance(cell, bytes):
         return cell.decode(errors="backslashreplace")
     return None if cell is None else str(cell)
+
+
+def _for_json(value: object) -> Any:
+    if isinstance(value, dict):
+        return {key: _for_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_for_json(item) for item in value]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value if isinstance(value, int) else _spelled(value)
 
 
 def distinct(cells: pa.Array) -> tuple[pa.Array, Ints]:
