@@ -5,10 +5,10 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
@@ -89,7 +89,7 @@ class RowGroups:
         return self.rows.origin
 
     def batches(self) -> Iterator[Batch]:
-        with reading_errors(self.origin.name), _opened(Source.at(self.path)) as file:
+        with reading_errors(self.origin.name), Source.at(self.path).open() as file:
             if _fingerprint(file) != self.fingerprint:
                 raise changed(self.origin.name)
             yield from self.rows.batches(_parquet_file(file), self.value_format)
@@ -97,9 +97,8 @@ class RowGroups:
 
 def read_parquet(table: OpenTable) -> Iterator[Batch | RowGroups]:
     with ExitStack() as stack:
-        if table.is_on_disk:
-            handle = stack.enter_context(_opened(table.source))
-        else:
+        handle: IO[bytes] = table.stream
+        if not table.is_on_disk:
             handle = stack.enter_context(tempfile.TemporaryFile())  # Parquet is read from its end
             shutil.copyfileobj(table.stream, handle)
         file = _parquet_file(handle)
@@ -118,7 +117,7 @@ def read_parquet(table: OpenTable) -> Iterator[Batch | RowGroups]:
 
 
 def fingerprint_at(path: str) -> bytes | None:
-    with suppress(OSError), pa.OSFile(os.fsencode(path)) as file:
+    with suppress(OSError), Path(path).open("rb") as file:
         return _fingerprint(file)
     return None
 
@@ -187,14 +186,7 @@ def _runs(file: pq.ParquetFile, rows: _Rows) -> Iterator[_Rows]:
     yield replace(rows, groups=rows.groups[first:], start=start)
 
 
-@contextmanager
-def _opened(source: Source) -> Iterator[Any]:
-    # Opened here, because pyarrow would take a path for a URL or expand its ~.
-    with pa.OSFile(os.fsencode(source.path)) as file, source.unchanged(file.fileno()):
-        yield file
-
-
-def _parquet_file(file: Any) -> pq.ParquetFile:
+def _parquet_file(file: IO[bytes]) -> pq.ParquetFile:
     return pq.ParquetFile(
         file,
         buffer_size=1 << 16,
@@ -204,8 +196,8 @@ def _parquet_file(file: Any) -> pq.ParquetFile:
     )
 
 
-def _fingerprint(file: Any) -> bytes:
+def _fingerprint(file: IO[bytes]) -> bytes:
     """Of the size and footer, which tell a file from another at the same path."""
-    size = file.size()
-    footer = file.read_at(min(size, FOOTER_BYTES), max(size - FOOTER_BYTES, 0))
-    return hashlib.sha256(b"%d " % size + footer).digest()
+    size = file.seek(0, os.SEEK_END)
+    file.seek(max(size - FOOTER_BYTES, 0))
+    return hashlib.sha256(b"%d " % size + file.read()).digest()

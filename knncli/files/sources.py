@@ -71,11 +71,11 @@ class Source:
             return
         is_stdin = self.path == STDIN
         file = 0 if is_stdin else self.path
-        with open(file, "rb", closefd=not is_stdin) as stream, self.unchanged(stream.fileno()):
+        with open(file, "rb", closefd=not is_stdin) as stream, self._unchanged(stream.fileno()):
             yield stream
 
     @contextmanager
-    def unchanged(self, descriptor: int) -> Iterator[None]:
+    def _unchanged(self, descriptor: int) -> Iterator[None]:
         """Require an open file to be the one that was found, before and after it is read."""
 
         def check() -> None:
