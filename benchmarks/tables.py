@@ -11,7 +11,16 @@ from benchmarks.measure import ROOT
 
 DATA = Path(os.environ.get("KNNCLI_DATA", ROOT.parent / "shared" / "data"))
 IMAGES = Path(os.environ.get("KNNCLI_FASHION_MNIST", "/usr/share/datasets/fashion-mnist"))
-REGRESSION = {"california-housing", "diamonds", "diabetes", "seoul-bikes"}
+# These files are shuffled already, so their first rows are taken.
+SHUFFLED = (
+    "abalone airfoil ames bike-hourly cardiotocography churn cpu-act credit-default electricity "
+    "elevators eucalyptus house-16h hpc-jobs hr-attrition hr-job-change insurance kr-vs-kp nursery "
+    "power-plant sick"
+)
+REGRESSION = (
+    "california-housing diamonds diabetes seoul-bikes abalone airfoil ames bike-hourly cpu-act "
+    "elevators insurance power-plant"
+)
 
 # name: file, target, columns to drop, and how to read it
 AS_SAVED = {
@@ -24,6 +33,10 @@ AS_SAVED = {
     "seeds": ("seeds_dataset.txt", 7, [], {"sep": r"\s+", "header": None}),
     "seoul-bikes": ("SeoulBikeData.csv", "Rented Bike Count", ["Date"], {"encoding": "latin-1"}),
 }
+
+
+def is_regression(name):
+    return name in REGRESSION.split()
 
 
 def table(name, most_rows=None):
@@ -44,6 +57,8 @@ def table(name, most_rows=None):
         .rename(columns=lambda name: f"x{name}")
         .assign(y=frame[target].to_numpy())
     )
+    if name in SHUFFLED.split():
+        return frame[:most_rows]
     return frame.sample(min(most_rows or len(frame), len(frame)), random_state=0).reset_index(
         drop=True
     )

@@ -1,16 +1,18 @@
 """A fitted model: the training set, its schema, the pipeline and the settings."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from knncli.core.arrays import Array, Points
+from knncli.core.diagnostics.importance import training_importance
 from knncli.core.predict.predictor import Predictor
 from knncli.core.predict.targets import Labels, Quantities, Targets
 from knncli.core.profile import Profile
 from knncli.core.search.searcher import require_rows
+from knncli.core.selection.tuning import Tested
 from knncli.core.threads import once
 from knncli.core.transforms.fitting import fit_pipeline, varying_columns
 from knncli.core.transforms.pipeline import Pipeline
@@ -43,12 +45,27 @@ def usable(data: Dataset, grid: list[Settings]) -> tuple[Dataset, Profile]:
     return data, profile
 
 
+@dataclass(frozen=True)
+class Tuning:
+    """How a tuned model was tested."""
+
+    select: str
+    tested: Tested
+    group: str | None
+    time: (
+        str | None
+    )  # the column whose latest rows were tested on: by `tested`, or else by `latest`
+    latest: Tested | None
+
+
 @dataclass(frozen=True, eq=False)
 class Model:
     data: Dataset
     settings: Settings
     profile: Profile
     pipeline: Pipeline
+    tuning: Tuning | None = None
+    tested_importance: dict[str, float] | None = None  # by feature
     saved_format: int | None = None  # of the file that it was loaded from
 
     @classmethod
@@ -56,14 +73,38 @@ class Model:
         """`pipeline` was learned on `data`. The model keeps only the columns that it uses."""
         require_rows(settings.k, len(data))
         data = data.without_guessed_ids()
-        if pipeline and pipeline.selection:
-            data, pipeline = data.only(pipeline.selection), pipeline.on_selected()
-        data, profile = (
-            (data, Profile.of(data.points.numbers)) if pipeline else usable(data, [settings])
+        if pipeline is None:
+            data, profile = usable(data, [settings])
+            pipeline = fit_pipeline(data.points, settings, profile)
+        else:
+            if pipeline.selection:
+                data = data.only(pipeline.selection, "not used by the tuned model")
+            pipeline, profile = pipeline.on_selected(), Profile.of(data.points.numbers)
+        model = cls(data, settings, profile, pipeline)
+        if settings.weights != "softmax" or settings.temperature:
+            return model
+        return replace(
+            model, settings=replace(settings, temperature=model.predictor.weighting.temperature)
         )
-        return cls(
-            data, settings, profile, pipeline or fit_pipeline(data.points, settings, profile)
-        )
+
+    def refitted(self, data: Dataset) -> "Model":
+        """On other rows with the same columns. Only a learned pipeline is kept."""
+        if not self.pipeline.learned:
+            return Model.fit(data, self.settings)
+        pairs = zip(self.schema.categories, data.schema.categories, strict=True)
+        earlier_codes = [
+            old.known.codes(new.known.array, self.schema.value_format) for old, new in pairs
+        ]
+        model = Model.fit(data, self.settings, self.pipeline.recoded(earlier_codes))
+        return replace(model, tested_importance=self.tested_importance)
+
+    @once
+    def importance(self) -> dict[str, float] | None:
+        """Of each feature of a model that was tuned."""
+        if self.tested_importance or not self.pipeline.learned:
+            return self.tested_importance
+        shares = training_importance(self.predictor).tolist()
+        return dict(zip((one.name for one in self.schema.measured), shares, strict=True))
 
     @property
     def schema(self) -> Schema:

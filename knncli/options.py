@@ -5,7 +5,7 @@ from typing import Any
 
 from knncli import parsers
 from knncli.errors import UsageError
-from knncli.parsers import LEAVE_ONE_OUT, Parser, column_names, number, one_of, whole_number
+from knncli.parsers import Parser, column_names, number, one_of, whole_number
 
 
 @dataclass(frozen=True)
@@ -120,8 +120,34 @@ class Gates:
     )
 
 
-def seed_option() -> Any:
-    return option("Seeds every random choice.", "N", whole_number(0), default=0)
+@dataclass(frozen=True)
+class Selection:
+    """How settings are chosen, and which rows may be tested against which."""
+
+    heading = "Tuning and testing"
+
+    tune: bool = switch(
+        "Learn a metric and choose the settings not given. cv does so in each fold."
+    )
+    select: str | None = option(
+        "The figure to optimise, such as roc_auc or recall:yes. Default: accuracy or rmse.",
+        "NAME",
+        default=None,
+    )
+    group: str | None = option(
+        "Never test a row against rows with the same value here.", "COL", str.strip, default=None
+    )
+    time: str | None = option(
+        "Test rows only against earlier ones, by this date or number.",
+        "COL",
+        str.strip,
+        default=None,
+    )
+    seed: int = option("Seeds every random choice.", "N", whole_number(0), default=0)
+
+    def __post_init__(self) -> None:
+        if self.group and self.time:
+            raise UsageError("Give --group or --time, not both.")
 
 
 @dataclass(frozen=True)
@@ -143,18 +169,10 @@ class Folding:
         default=None,
     )
     no_shuffle: bool = switch("Rows are in time order: test on unbroken runs of them.")
-    group: str | None = option(
-        "Keep rows with the same value here in one fold.", "COL", str.strip, default=None
-    )
-    seed: int = seed_option()
 
     def __post_init__(self) -> None:
         if self.holdout and self.folds:
             raise UsageError("Give --folds or --holdout, not both.")
-        if self.group and self.folds == LEAVE_ONE_OUT:
-            raise UsageError(
-                "--folds loo leaves out single rows, so it cannot keep a --group whole."
-            )
 
 
 @dataclass(frozen=True)

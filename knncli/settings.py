@@ -23,11 +23,12 @@ _CHECKS: dict[str, Parser] = {
     "k": whole_number(1),
     "metric": one_of(METRICS),
     "p": number(f"a finite number from {limits.SMALLEST_P} up", lambda p: p >= limits.SMALLEST_P),
-    "weights": one_of(("uniform", "distance")),
+    "weights": one_of(("uniform", "distance", "softmax")),
     "scale": one_of(("trimmed", "range", "standard", "rank", "none")),
     "class_weight": one_of(("none", "balanced")),
     "task": one_of(TASKS),
 }
+_TEMPERATURE = number("a number above 0", lambda temperature: temperature > 0)
 
 
 @dataclass(frozen=True)
@@ -39,10 +40,15 @@ class Settings:
     scale: str = "trimmed"
     class_weight: str = "none"
     task: str = "classification"
+    temperature: float | None = None  # of softmax weights; None means the rows' typical gap
 
     def __post_init__(self) -> None:
         for name, check in _CHECKS.items():
             object.__setattr__(self, name, parsed(name, check, getattr(self, name)))
+        if self.temperature is not None:
+            object.__setattr__(
+                self, "temperature", parsed("temperature", _TEMPERATURE, self.temperature)
+            )
         if self.class_weight != "none" and self.task == "regression":
             raise UsageError("--class-weight applies to classification, not to regression.")
 
@@ -83,7 +89,13 @@ class Grid:
         short="-p",
     )
     weights: tuple[str, ...] = option(
-        "uniform (the default) or distance.", "NAME", _each("weights"), default=()
+        "uniform (the default), distance or softmax.", "NAME", _each("weights"), default=()
+    )
+    temperature: float | None = option(
+        "The T in softmax weights, exp(-distance / T). Default: from the rows' spacing.",
+        "T",
+        _TEMPERATURE,
+        default=None,
     )
     scale: tuple[str, ...] = option(
         "trimmed (the default), range, standard, rank or none (the default for cosine).",
@@ -91,16 +103,18 @@ class Grid:
         _each("scale"),
         default=(),
     )
-    class_weight: str = option(
+    class_weight: str | None = option(
         "none, or balanced to make rare classes count as much as common ones.",
         "NAME",
         _CHECKS["class_weight"],
-        default=Settings.class_weight,
+        default=None,
     )
 
     def __post_init__(self) -> None:
         if self.p is not None and not self.metric:
             object.__setattr__(self, "metric", ("minkowski",))
+        if self.temperature is not None and not self.weights:
+            object.__setattr__(self, "weights", ("softmax",))
         size = math.prod(max(len(set(values)), 1) for values in self.lists.values())
         if size > limits.GRID_SETTINGS:
             raise UsageError(
@@ -118,7 +132,16 @@ class Grid:
         for metric in self.metric or (Settings.metric,):
             p = self.p if self.p and metric == "minkowski" else Settings.p
             grid += [
-                Settings(k, metric, p, weights, scale, self.class_weight, task)
+                Settings(
+                    k,
+                    metric,
+                    p,
+                    weights,
+                    scale,
+                    self.class_weight or Settings.class_weight,
+                    task,
+                    self.temperature if weights == "softmax" else None,
+                )
                 for scale, k, weights in product(
                     self.scale or ("none" if metric == "cosine" else Settings.scale,),
                     sorted(self.k) or (Settings.k,),

@@ -15,6 +15,7 @@ from conftest import PROGRAM, files_here, process, write
 from distributed import Client, LocalCluster
 
 import knncli
+from knncli.core.selection import training
 from knncli.execution import cluster
 
 
@@ -56,6 +57,18 @@ def test_the_bytes_equal_a_local_runs(scheduler, command):
     local, remote = process(command), process(f"{command} {scheduler}")
     assert (remote.returncode, remote.stderr) == (0, local.stderr)
     assert remote.stdout == local.stdout
+
+
+def test_an_embedding_gives_the_same_bytes(cli, scheduler, monkeypatch):
+    monkeypatch.setattr(training, "MOST_STEPS", 100)
+    frame = pd.read_csv("t.csv")[:400]
+    frame.assign(y=np.sin(3 * frame.a + 3 * frame.b) > 0, noise=np.arange(400) % 37).to_csv(
+        "t.csv", index=False
+    )
+    assert cli("fit t.csv -t y --tune --json").json["learned"] == "embedding"
+    pd.read_parquet("n.parquet")[:20_000].assign(noise=3).to_csv("n.csv", index=False)
+    command = "predict model.npz n.csv --proba"
+    assert process(f"{command} {scheduler}").stdout.decode() == cli(command, "--threads 1").out
 
 
 def test_a_worker_killed_midway_changes_nothing(client, scheduler):

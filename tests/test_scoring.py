@@ -1,4 +1,4 @@
-"""evaluate, cv and fit --tune."""
+"""evaluate and cv."""
 
 from pathlib import Path
 
@@ -228,60 +228,3 @@ def test_cv_saves_the_selected_setting_unless_a_gate_fails(cli):
         one["metrics"]["macro_f1"] for one in report["results"]
     )
     assert cli("inspect best.npz --json").json["settings"] == report["best"]["settings"]
-
-
-@pytest.mark.parametrize("task", ["classification", "regression"])
-def test_tuning_finds_the_columns_that_matter(cli, task):
-    rng = np.random.default_rng(0)
-    frame = pd.DataFrame(rng.normal(size=(900, 10))).add_prefix("x")
-    frame[["kind", "junk"]] = rng.choice(["p", "q"], (900, 2))
-    signal = (frame.x0 - frame.x1) * np.where(frame.kind == "p", 1, -1)
-    frame["y"] = signal > 0 if task == "classification" else signal
-    frame[:500].to_csv("t.csv", index=False)
-    frame[500:].to_csv("n.csv", index=False)
-
-    def error(options):
-        cli("fit t.csv -t y --task", task, options)
-        found = cli("evaluate model.npz n.csv --json").json["metrics"]
-        return found.get("rmse") or 1 - found["accuracy"]
-
-    assert error("") / 2 > error("--tune")
-    features = sorted(
-        cli("inspect model.npz --json").json["features"], key=lambda one: -one["importance"]
-    )
-    assert {one["name"] for one in features[:3]} == {"x0", "x1", "kind"}
-    assert "learned" in cli("inspect model.npz").out
-    why = cli("explain model.npz n.csv --json").json
-    assert sum(one["share"] for one in why["columns"]) == pytest.approx(1)
-
-
-def test_tuning_is_honest_seeded_and_keeps_what_was_given(cli):
-    rng = np.random.default_rng(0)
-    pd.DataFrame(rng.normal(size=(400, 30))).add_prefix("x").assign(
-        y=rng.integers(2, size=400)
-    ).to_csv("t.csv", index=False)
-    command = "fit t.csv -t y --tune -k 3 --metric euclidean --scale standard --json"
-    reports = [cli(command, f"--seed {seed} -o {seed}.npz").json for seed in range(4)]
-    assert np.mean(
-        [report["tuning"]["metrics"]["accuracy"] for report in reports]
-    ) == pytest.approx(0.5, abs=0.08)
-    assert (
-        reports[0]["settings"].items()
-        >= {"k": 3, "metric": "euclidean", "scale": "standard"}.items()
-    )
-    pd.read_csv("t.csv", dtype=str)[::-1].to_csv("reversed.csv", index=False)
-    cli(command.replace("t.csv", "reversed.csv"))
-    assert cli("predict model.npz t.csv --proba").out == cli("predict 0.npz t.csv --proba").out
-    cli(command, "--threads 1")
-    assert Path("model.npz").read_bytes() == Path("0.npz").read_bytes()
-
-
-@pytest.mark.parametrize("columns", [["grid"], ["colour", "shop"], ["gappy", "constant", "shop"]])
-@pytest.mark.parametrize(
-    "options", ["", "--metric chebyshev --class-weight balanced", "--scale none"]
-)
-def test_tuning_copes_with_tiny_discrete_tables(cli, columns, options):
-    mixed_table(np.random.default_rng(0), 12)[columns].assign(y=list("aaaaaabbbbbc")).to_csv(
-        "t.csv", index=False
-    )
-    assert cli("fit t.csv -t y --tune --json", options).json["tuning"]["rows"] == 2

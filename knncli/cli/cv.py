@@ -2,7 +2,7 @@ from dataclasses import dataclass
 
 from knncli.cli.common import Reporting
 from knncli.cli.declare import Data
-from knncli.options import Columns, Folding, Gates, Reading, option
+from knncli.options import Columns, Folding, Gates, Reading, Selection, option
 from knncli.settings import Grid
 
 
@@ -10,9 +10,6 @@ from knncli.settings import Grid
 class Options:
     heading = "Output"
 
-    select: str | None = option(
-        "The metric that picks the best. Default: accuracy or rmse.", "NAME", default=None
-    )
     output: str | None = option(
         "Fit the best setting on all rows, and save it here.", "FILE", default=None, short="-o"
     )
@@ -24,6 +21,7 @@ def cv(
     columns: Columns,
     grid: Grid,
     folding: Folding,
+    selection: Selection,
     own: Options,
     gates: Gates,
     reading: Reading,
@@ -42,7 +40,7 @@ def cv(
     from knncli.report.pictures.scores import draw_validation
 
     with common.running(data, reading) as context, open_picture(own.plot, context) as draw:
-        result = cv(context, columns, grid, folding, gates, own.select, own.output)
+        result = cv(context, columns, grid, folding, selection, gates, own.output)
         draw(lambda figure: draw_validation(figure, result))
     saved_as = own.output if all_passed(result.gates) else None
     common.report(

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import Field, fields, is_dataclass
+from keyword import iskeyword
 from typing import Annotated, Any
 
 import typer
@@ -73,7 +74,7 @@ def _option(item: Field[Any]) -> Option:
 
 
 def _flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
+    return "--" + name.rstrip("_").replace("_", "-")  # as in from_, which Python reserves
 
 
 def _parameter(item: Field[Any], heading: str) -> inspect.Parameter:
@@ -106,7 +107,7 @@ def _from_config(
 
     values = {}
     for key, value in read_config(path).items():
-        name = key.replace("-", "_")
+        name = key.replace("-", "_") + "_" * iskeyword(key)
         if name not in declared or name == "config":
             hint = did_you_mean(key, (_flag(known)[2:] for known in declared if known != "config"))
             raise UsageError(f"{path}: {quoted(key)} is not an option of {command}.{hint}")

@@ -2,7 +2,7 @@ from dataclasses import dataclass
 
 from knncli.cli.common import Reporting
 from knncli.cli.declare import Data
-from knncli.options import Columns, Reading, option, seed_option, switch
+from knncli.options import Columns, Reading, Selection, option
 from knncli.settings import Grid
 
 
@@ -13,25 +13,33 @@ class Options:
     output: str = option(
         "The model file. Default: model.npz.", "FILE", default="model.npz", short="-o"
     )
-    tune: bool = switch("Choose the settings not given, and learn which columns matter.")
-    seed: int = seed_option()
+    from_: str | None = option(
+        "Keep this model's columns, settings and learned metric, with DATA as the training rows.",
+        "MODEL",
+        default=None,
+    )
 
 
 def fit(
-    data: Data, own: Options, columns: Columns, grid: Grid, reading: Reading, common: Reporting
+    data: Data,
+    own: Options,
+    columns: Columns,
+    grid: Grid,
+    selection: Selection,
+    reading: Reading,
+    common: Reporting,
 ) -> None:
     """Store a training table and its settings as a model.
 
     Example: `knncli fit train.csv -t species -o model.npz`
     """
-    from knncli.commands.fit import fit
-    from knncli.report.model import model_json, show_model
+    from knncli.commands.fit import fit, refit
+    from knncli.report.model import model_json, show_fitted
 
     with common.running(data, reading) as context:
-        fitted = fit(context, columns, grid, own.output, own.seed if own.tune else None)
+        if own.from_:
+            model = refit(context, own.from_, columns, grid, selection, own.output)
+        else:
+            model = fit(context, columns, grid, selection, own.output)
     if common.json or not common.quiet:
-        common.report(
-            context,
-            lambda: model_json(fitted.model, fitted.tuned),
-            lambda: show_model(fitted.model, f"Saved {own.output}", fitted.tuned),
-        )
+        common.report(context, lambda: model_json(model), lambda: show_fitted(model, own.output))

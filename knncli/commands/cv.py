@@ -2,8 +2,9 @@
 
 import math
 import statistics
+from collections.abc import Callable
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,20 +17,32 @@ from knncli.commands.shared.gates import (
     score_metrics,
     score_names,
 )
-from knncli.commands.shared.training import open_model, planned_settings, save
-from knncli.core.arrays import Ints
+from knncli.commands.shared.training import (
+    objective_of,
+    open_model,
+    planned_settings,
+    save,
+    tuned_model,
+)
 from knncli.core.predict.targets import Labels
 from knncli.core.search.searcher import require_rows
 from knncli.core.selection import folds
-from knncli.core.selection.scores import LOWER_IS_BETTER, Metrics, Scores, metric_names, score
-from knncli.core.selection.validation import Trial, cross_validate
-from knncli.errors import KnnError, UsageError, counted, did_you_mean, listed, quoted
+from knncli.core.selection.problem import Problem, Split, splits_of
+from knncli.core.selection.scores import (
+    Metrics,
+    Objective,
+    Scores,
+    no_scores,
+    score,
+)
+from knncli.core.selection.tuning import Tuner
+from knncli.core.selection.validation import Trial, cross_validate, score_predictor
+from knncli.errors import UsageError, listed
 from knncli.model import Model, usable
-from knncli.options import Columns, Folding, Gates
+from knncli.options import Columns, Folding, Gates, Selection
 from knncli.parsers import LEAVE_ONE_OUT
 from knncli.settings import Grid, Settings
 from knncli.table.dataset import Dataset
-from knncli.table.infer.kinds import Column
 
 DEFAULT_FOLDS = 5
 
@@ -42,8 +55,8 @@ class Outcome:
     std: Metrics  # across folds
 
     @classmethod
-    def of(cls, trial: Trial) -> "Outcome":
-        metrics, std = trial.pooled.metrics(), {}
+    def of(cls, trial: Trial, objective: Objective) -> "Outcome":
+        metrics, std = objective.metrics(trial.pooled), {}
         for name in metrics:
             values = [value for fold in trial.by_fold if (value := fold[name]) is not None]
             std[name] = statistics.pstdev(values) if len(values) > 1 else None
@@ -54,12 +67,14 @@ class Outcome:
 class Validation:
     data: Dataset
     folding: Folding
+    selection: Selection
     folds: int
     select: str
     outcomes: list[Outcome]  # in the grid's order
     ranked: list[Outcome]
-    baseline: Scores
+    baseline: Metrics
     gates: list[Gate]
+    tuned: list[Settings]  # what --tune chose in each fold
 
     @property
     def best(self) -> Outcome:
@@ -91,88 +106,88 @@ def cv(
     columns: Columns,
     grid: Grid,
     folding: Folding,
+    selection: Selection,
     gates: Gates,
-    select: str | None,
     path: str | None,
 ) -> Validation:
-    settings = planned_settings(context, columns, grid, path)
+    settings = planned_settings(context, columns, grid)
+    if folding.folds == LEAVE_ONE_OUT and (selection.group or selection.time or selection.tune):
+        raise UsageError(
+            "--folds loo leaves out single rows, so it takes no --group, --time or --tune."
+        )
     with open_model(context, path) if path else nullcontext() as output:
-        data, group = context.dataset(columns, folding.group)
-        data, _ = usable(data, settings)
+        data, _ = usable(context.dataset(columns, selection), settings)
         check_names(gates, score_names(data.targets, data.schema.classes))
-        select = _selected(select, metric_names(data.targets))
-        fold = _deal(data, folding, group, context.warnings)
-        largest_fold = 1 if fold is None else int(np.bincount(fold[fold >= 0]).max())
-        require_rows(
-            max(one.k for one in settings), len(data) - largest_fold, "the smallest training fold"
-        )
+        problem, objective = data.problem, objective_of(selection.select, data)
+        splits = _splits(data, folding, selection.seed, context.warnings)
+        fewest = min(len(split.train) for split in splits) if splits else len(data) - 1
+        ks = grid.k if selection.tune else [one.k for one in settings]
+        require_rows(max(ks, default=1), fewest, "the smallest training fold")
 
-        trials = cross_validate(
-            data.points, data.targets, settings, fold, context.stage("Cross-validating")
+        tuner, advance = (
+            Tuner(grid, settings[0].task, objective, selection.seed),
+            context.stage("Cross-validating"),
         )
-        outcomes = [Outcome.of(trial) for trial in trials]
-        sign = 1 if select in LOWER_IS_BETTER else -1
-        ranked = sorted(
-            outcomes,
-            key=lambda one: math.inf if (value := one.metrics[select]) is None else sign * value,
-        )
+        if selection.tune and splits:
+            trial, tuned = _tune_each(problem, splits, tuner, advance)
+            trials = [trial]
+        else:
+            trials, tuned = cross_validate(problem, settings, splits, objective, advance), []
+        outcomes = [Outcome.of(trial, objective) for trial in trials]
+        ranked = sorted(outcomes, key=lambda one: objective.shortfall_of(one.metrics))
         verdicts = judge(gates, score_metrics(ranked[0].scores, data.schema.classes))
         if output and all_passed(verdicts):
-            save(context, Model.fit(data, ranked[0].settings), output)
-    count = len(data) if fold is None else int(fold.max()) + 1
+            model = (
+                tuned_model(context, data, tuner, selection)
+                if tuned
+                else Model.fit(data, ranked[0].settings)
+            )
+            save(context, model, output)
+    count, baseline = len(splits or data), objective.metrics(_baseline(problem, splits))
     return Validation(
-        data, folding, count, select, outcomes, ranked, _baseline(data, fold), verdicts
+        data, folding, selection, count, objective.name, outcomes, ranked, baseline, verdicts, tuned
     )
 
 
-def _selected(select: str | None, names: list[str]) -> str:
-    if select and select not in names:
-        raise UsageError(
-            f"--select must be one of {listed(names)}, not "
-            f"{quoted(select)}.{did_you_mean(select, names)}"
-        )
-    return select or names[0]
+def _tune_each(
+    problem: Problem, splits: list[Split], tuner: Tuner, advance: Callable[[float], None]
+) -> tuple[Trial, list[Settings]]:
+    chosen, scores = [], []
+    for split in splits:
+        predictor = tuner.fit(problem[split.train], lambda share: advance(share / len(splits)))
+        test = problem[split.test]
+        chosen.append(predictor.settings)
+        scores.append(score_predictor(predictor, test.points, test.targets))
+    trial = Trial(chosen[-1], no_scores(problem.targets))
+    for one in scores:
+        trial.add(one, tuner.objective)
+    return trial, chosen
 
 
-def _baseline(data: Dataset, fold: Ints | None) -> Scores:
-    targets = data.targets
-    tested = known = targets
-    if fold is not None and fold.min() < 0:
-        tested, known = targets[np.flatnonzero(fold >= 0)], targets[np.flatnonzero(fold < 0)]
-    return score(tested, known.baseline)
+def _baseline(problem: Problem, splits: list[Split] | None) -> Scores:
+    targets = problem.targets
+    if splits is None or sum(len(split.test) for split in splits) == len(targets):
+        return score(targets, targets.baseline)
+    by_split = (score(targets[split.test], targets[split.train].baseline) for split in splits)
+    return sum(by_split, no_scores(targets))
 
 
-def _deal(
-    data: Dataset, folding: Folding, column: Column | None, warnings: list[str]
-) -> Ints | None:
-    """Every row's fold; None for leave-one-out."""
+def _splits(data: Dataset, folding: Folding, seed: int, warnings: list[str]) -> list[Split] | None:
+    """None for leave-one-out."""
     if folding.folds == LEAVE_ONE_OUT:
         return None
-    group = np.arange(len(data))
-    if column:
-        _, first, which = np.unique(
-            column.levels[1][data.rows], return_index=True, return_inverse=True
-        )
-        group = np.argsort(np.argsort(first))[which]  # numbered in order of appearance
-    count, units = (
-        2 if folding.holdout else int(folding.folds or DEFAULT_FOLDS),
-        int(group.max()) + 1,
-    )
-    if count > units:
-        raise KnnError(
-            f"Cannot split {counted(units, 'group' if column else 'row')} into {count} folds."
-        )
-
+    problem = data.problem
+    if problem.groups is not None:
+        _, first, which = np.unique(problem.groups, return_index=True, return_inverse=True)
+        problem = replace(problem, groups=np.argsort(np.argsort(first))[which])  # as they appear
+    in_order = folding.no_shuffle and problem.times is None
     if folding.holdout:
         tested = min(max(round(folding.holdout * len(data)), 1), len(data) - 1)
-        if folding.no_shuffle:
-            return folds.ordered_holdout(group, tested)
-        if column:
-            return folds.ordered_holdout(
-                np.random.default_rng(folding.seed).permutation(units)[group], tested
-            )
-        return folds.shuffled_holdout(data.targets, tested, folding.seed)
+        if in_order:
+            return [Split(folds.ordered_holdout(problem.at_least(2), tested))]
+        return [problem.holdout(tested, seed)]
 
+    count = int(folding.folds or DEFAULT_FOLDS)
     if isinstance(data.targets, Labels) and len(
         rare := np.flatnonzero(data.targets.class_sizes < count)
     ):
@@ -180,8 +195,6 @@ def _deal(
         warnings.append(
             f"With fewer than {count} rows, these classes cannot be in every fold: {names}."
         )
-    if folding.no_shuffle:
-        return folds.ordered_folds(group, count)
-    if column:
-        return folds.grouped_folds(group, data.targets, count, folding.seed)
-    return folds.shuffled_folds(data.targets, count, folding.seed)
+    if in_order:
+        return splits_of(folds.ordered_folds(problem.at_least(count), count))
+    return problem.folds(count, seed)

@@ -2,13 +2,15 @@
 
 from dataclasses import dataclass
 
+import pyarrow.compute as pc
+
 from knncli.commands.shared.context import Context
 from knncli.core.diagnostics.explain import Explanation, explain_query
-from knncli.errors import KnnError, counted
+from knncli.errors import KnnError, counted, listed, quoted
 from knncli.files.reader import read_batches
 from knncli.model import Model
 from knncli.table.batch import Batch
-from knncli.table.parse.text import as_text
+from knncli.table.parse.text import as_text, id_text
 
 
 @dataclass(frozen=True)
@@ -26,8 +28,8 @@ class Explained:
         }
 
 
-def explain(context: Context, model: Model, row: int) -> Explained:
-    batch = _find_row(context, model, row)
+def explain(context: Context, model: Model, row: int, row_id: str | None) -> Explained:
+    row, batch = _find_row(context, model, row, row_id)
     encoded = model.encode(batch)
     encoded.refuse(encoded.bad)
     context.warnings.extend(model.warnings(model.statistics(encoded)))
@@ -35,11 +37,22 @@ def explain(context: Context, model: Model, row: int) -> Explained:
     return Explained(model, row, cells, explain_query(model.predictor, encoded.points))
 
 
-def _find_row(context: Context, model: Model, row: int) -> Batch:
+def _find_row(context: Context, model: Model, row: int, row_id: str | None) -> tuple[int, Batch]:
     schema, before = model.schema, 0
     request = schema.request(optional=(*schema.ids, schema.target or ""), as_written=True)
     for batch in read_batches(context.sources, request, context.reading):
-        if row <= before + len(batch):
-            return batch[row - before - 1 : row - before]
+        places = [row - before - 1] if row_id is None else _places_of(row_id, schema.ids, batch)
+        if places and (place := min(places)) < len(batch):
+            return before + place + 1, batch[place : place + 1]
         before += len(batch)
+    if row_id is not None:
+        raise KnnError(f"No row has {quoted(row_id)} in {listed(schema.ids)}.")
     raise KnnError(f"--row is {row}, but the input has only {counted(before, 'row')}.")
+
+
+def _places_of(row_id: str, ids: tuple[str, ...], batch: Batch) -> list[int]:
+    if not (present := [name for name in ids if batch.has(name)]):
+        lack = f"{batch.origin.name} lacks {listed(ids)}" if ids else "the model has none"
+        raise KnnError(f"--row-id needs an id column, and {lack}. Use --row.")
+    columns = (pc.utf8_trim_whitespace(id_text(batch.column(name))) for name in present)
+    return [place for cells in columns if (place := pc.index(cells, row_id).as_py()) >= 0]

@@ -14,12 +14,11 @@ from knncli.errors import KnnError, listed
 from knncli.files.compression import decompressed
 from knncli.files.formats import FORMATS, Partition, format_of_content, format_of_suffix
 from knncli.files.sources import IsShared, OpenTable, Source, reading_errors
-from knncli.options import Columns, Reading
+from knncli.options import Columns, Reading, Selection
 from knncli.table.batch import Batch
 from knncli.table.dataset import Dataset
 from knncli.table.infer.build import build_dataset
 from knncli.table.infer.gather import gather
-from knncli.table.infer.kinds import Column
 from knncli.table.infer.roles import Roles, named_columns
 from knncli.table.names import match_names
 from knncli.table.request import Request
@@ -88,19 +87,19 @@ def _unsettled(source: Source, request: Request, reading: Reading) -> Iterator[B
 def read_dataset(
     sources: Sequence[Source],
     columns: Columns,
+    selection: Selection,
     reading: Reading,
     warnings: list[str],
-    group: str | None = None,
-) -> tuple[Dataset, Column | None]:
-    """A whole training table, and the column that groups its rows."""
+) -> Dataset:
+    """A whole training table."""
     with ExitStack() as stack:
         sources = [source.rereadable(stack) for source in sources]
 
         def first_batch(request: Request) -> Batch:
             return next(_unsettled(sources[0], request, reading))
 
-        origin = first_batch(Request(named_columns(columns, group))).origin
-        roles = Roles.of(origin, columns, group)
+        origin = first_batch(Request(named_columns(columns, selection))).origin
+        roles = Roles.of(origin, columns, selection)
         table = gather(first_batch, lambda request: read_batches(sources, request, reading), roles)
     if not table.batches:
         raise KnnError(f"{sources[0].name} has a header but no rows.")
@@ -110,5 +109,4 @@ def read_dataset(
     }
     if extra:
         warnings.append(f"Left out {listed(sorted(extra))}, which {sources[0].name} does not have.")
-    dataset = build_dataset(table, roles, columns.task, reading, warnings)
-    return dataset, Column(roles.group, table.batches) if roles.group else None
+    return build_dataset(table, roles, columns.task, reading, warnings)

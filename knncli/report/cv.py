@@ -29,7 +29,8 @@ def validation_json(result: Validation) -> Json:
         "results": [one(outcome) for outcome in result.outcomes],
         "best": one(result.best),
         "metrics": result.best.metrics,
-        "baseline": result.baseline.metrics(),
+        "baseline": result.baseline,
+        "tuned": [settings_json(settings) for settings in result.tuned],
         "left_out": left_out_json(result.data.schema),
     }
 
@@ -43,16 +44,11 @@ def scheme_text(result: Validation) -> str:
         if folding.holdout
         else f"{result.folds} folds"
     )
-    manner = (
-        "in order"
-        if folding.no_shuffle
-        else "stratified"
-        if result.data.schema.classes and not folding.group
-        else "shuffled"
-    )
-    return f"{scheme}, {manner}" + (
-        f", grouped by {quoted(folding.group)}" if folding.group else ""
-    )
+    group, time = result.selection.group, result.selection.time
+    manner = "stratified" if result.data.schema.classes and not group else "shuffled"
+    if time or folding.no_shuffle:
+        manner = f"each later by {quoted(time)} than its training rows" if time else "in order"
+    return f"{scheme}, {manner}" + (f", grouped by {quoted(group)}" if group else "")
 
 
 def varied(result: Validation) -> list[str]:
@@ -82,8 +78,9 @@ def show_validation(result: Validation, saved_as: str | None) -> None:
     if len(result.outcomes) > 1:
         _show_ranking(page, result)
         _show_curves(page, result)
-    page.heading("Best" if len(result.outcomes) > 1 else "Scores", settings_text(best.settings))
-    show_metrics(page, best.scores, result.baseline)
+    note = "tuned afresh in each fold" if result.tuned else settings_text(best.settings)
+    page.heading("Best" if len(result.outcomes) > 1 else "Scores", note)
+    show_metrics(page, best.metrics, result.baseline, best.scores.rows, result.select)
     if len(result.outcomes) == 1:
         if (std := best.std[result.select]) is not None:
             page.line(

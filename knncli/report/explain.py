@@ -10,6 +10,7 @@ from knncli.report.model import settings_text
 from knncli.report.page import Cell, Json, Page, figure, percent
 
 MOST_COLUMNS = 15
+MOST_NEIGHBOURS = 10
 MOST_COMPARED = 5  # neighbours whose values are shown
 
 
@@ -30,12 +31,16 @@ def explanation_json(result: Explained) -> Json:
             else None,
             "vote": float(why.votes[place]),
             "values": result.training_cells(row),
-            "column_shares": dict(zip(names, why.column_shares[place].tolist(), strict=True)),
         }
+        | (
+            {}
+            if why.column_shares is None
+            else {"column_shares": dict(zip(names, why.column_shares[place].tolist(), strict=True))}
+        )
         for place, row in enumerate(why.rows)
     ]
     shares = why.prediction.proba[0] if schema.classes else np.empty(0)
-    overall = why.column_shares.sum(axis=0) / (why.column_shares.sum() or 1)
+    overall = why.effects / (why.effects.sum() or 1)
     return {
         "row": result.row,
         "values": result.cells,
@@ -48,7 +53,7 @@ def explanation_json(result: Explained) -> Json:
         "neighbors": neighbours,
         "unlisted_ties": why.unlisted,
         "columns": [
-            {"name": names[place], "share": overall[place]}
+            {"name": names[place], "effect": why.effects[place], "share": overall[place]}
             for place in np.argsort(-overall, kind="stable")
         ],
     }
@@ -86,20 +91,21 @@ def show_explanation(result: Explained) -> None:
             figure(one["distance"]),
             percent(one["vote"]),
         ]
-        for place, one in enumerate(neighbours, 1)
+        for place, one in enumerate(neighbours[:MOST_NEIGHBOURS], 1)
     ]
     page.table(
         ["", next(iter(result.model.data.ids), "training row"), target, "distance", "vote"],
         rows,
         "rllr",
     )
-    if report["unlisted_ties"]:
-        page.line(
-            (f"  and {counted(report['unlisted_ties'], 'more row')} tied for the last place", "dim")
-        )
+    if others := len(neighbours) + report["unlisted_ties"] - len(rows):
+        rest = max(1 - sum(one["vote"] for one in neighbours[:MOST_NEIGHBOURS]), 0)
+        page.line((f"  and {counted(others, 'more row')}, with {percent(rest)} of the vote", "dim"))
 
     columns = report["columns"][:MOST_COLUMNS]
-    page.heading("Columns", "by their share of the distance to these neighbours")
+    moved = "the vote" if schema.classes else "the prediction"
+    page.heading("Columns", f"by how far {moved} moves when one takes other typical values")
+    spell = percent if schema.classes else figure
     rows = []
     for column in columns:
         name = column["name"]
@@ -107,12 +113,12 @@ def show_explanation(result: Explained) -> None:
         rows.append(
             [
                 name,
-                (percent(column["share"]), "cyan"),
+                (spell(column["effect"]), "cyan"),
                 (result.cells[name] or "missing", "bold"),
                 *values,
             ]
         )
-    header = ["", "share", "this row", *(f"#{place + 1}" for place in range(len(rows[0]) - 3))]
+    header = ["", "effect", "this row", *(f"#{place + 1}" for place in range(len(rows[0]) - 3))]
     fitting = max(page.columns_that_fit([header, *rows]), 4)
     page.table(header[:fitting], [row[:fitting] for row in rows], "lr")
     if len(report["columns"]) > len(columns):

@@ -2,12 +2,11 @@
 
 from dataclasses import asdict
 
-from knncli.core.diagnostics.explain import importance
 from knncli.core.predict.targets import Labels
-from knncli.core.selection.tuning import Tuned
-from knncli.errors import counted
+from knncli.core.selection.tuning import Tested
+from knncli.errors import counted, quoted
 from knncli.files.model.file import FORMAT_VERSION
-from knncli.model import Model
+from knncli.model import Model, Tuning
 from knncli.report.page import Cell, Json, Page, percent
 from knncli.report.scores import headline
 from knncli.settings import Settings
@@ -18,27 +17,21 @@ MOST_LISTED = 40
 
 
 def settings_json(settings: Settings) -> Json:
-    return {name: value for name, value in asdict(settings).items() if name != "task"}
+    shown = {name: value for name, value in asdict(settings).items() if value is not None}
+    return {name: value for name, value in shown.items() if name != "task"}
 
 
 def settings_text(settings: Settings) -> str:
     metric = f"minkowski (p={settings.p:g})" if settings.metric == "minkowski" else settings.metric
     scale = "no" if settings.scale == "none" else settings.scale
     balanced = ", balanced classes" if settings.class_weight == "balanced" else ""
-    return f"k={settings.k}, {metric}, {settings.weights} weights, {scale} scaling{balanced}"
+    temperature = f" (T={settings.temperature:.3g})" if settings.temperature else ""
+    weights = f"{settings.weights} weights{temperature}"
+    return f"k={settings.k}, {metric}, {weights}, {scale} scaling{balanced}"
 
 
-def _importance(model: Model) -> dict[str, float]:
-    if not model.pipeline.learned:
-        return {}
-    shares = importance(model.predictor).tolist()
-    return {
-        feature.name: share for feature, share in zip(model.schema.measured, shares, strict=True)
-    }
-
-
-def model_json(model: Model, tuned: Tuned | None = None) -> Json:
-    schema, shares = model.schema, _importance(model)
+def model_json(model: Model) -> Json:
+    schema, shares = model.schema, model.importance or {}
     report = {
         "task": model.settings.task,
         "rows": len(model.data),
@@ -55,16 +48,44 @@ def model_json(model: Model, tuned: Tuned | None = None) -> Json:
         "classes": [schema.classes[code] for code in natural_order(schema.classes)],
         "format_version": model.saved_format or FORMAT_VERSION,
     }
-    if tuned:
-        report["tuning"] = {
-            "rows": tuned.scores.rows,
-            "metrics": tuned.scores.metrics(),
-            "baseline": tuned.baseline.metrics(),
+    if tuning := model.tuning:
+        report["tuning"] = asdict(tuning.tested) | {
+            "select": tuning.select,
+            "group": tuning.group,
+            "time": None if tuning.latest else tuning.time,
+            "latest": tuning.latest and asdict(tuning.latest) | {"column": tuning.time},
         }
     return report
 
 
-def show_model(model: Model, title: str, tuned: Tuned | None = None) -> None:
+def show_fitted(model: Model, path: str) -> None:
+    show_model(model, f"Saved {path}")
+    if not (model.tuning or model.pipeline.learned):
+        page = Page()
+        page.line()
+        page.line(
+            ("Add --tune to learn which columns matter. It is usually far more accurate.", "dim")
+        )
+
+
+def _show_tuning(page: Page, tuning: Tuning) -> None:
+    def show(title: str, tested: Tested, which: str) -> None:
+        page.heading(title, f"tested on {counted(tested.rows, 'row')}{which}")
+        page.table(
+            None, headline(tested.metrics, tested.baseline, tested.rows, tuning.select), "lrl"
+        )
+
+    latest = f", the latest by {quoted(tuning.time)}"
+    if tuning.latest or not tuning.time:
+        groups = f", in whole groups of {quoted(tuning.group)}," if tuning.group else ""
+        show("Tuned", tuning.tested, f"{groups} that took no part in the choice")
+    else:
+        show("Tuned", tuning.tested, latest)
+    if tuning.latest:
+        show("Forward in time", tuning.latest, latest)
+
+
+def show_model(model: Model, title: str) -> None:
     page, schema = Page(), model.schema
     page.line((title, "bold"), (f"  model format {model.saved_format or FORMAT_VERSION}", "dim"))
     page.line(
@@ -74,18 +95,14 @@ def show_model(model: Model, title: str, tuned: Tuned | None = None) -> None:
     )
     learned = model.pipeline.learned
     page.line(settings_text(model.settings), f", learned {learned}" if learned else "")
-    if tuned:
-        page.heading(
-            "Tuned",
-            f"tested on {counted(tuned.scores.rows, 'row')} that took no part in the choice",
-        )
-        page.table(None, headline(tuned.scores, tuned.baseline), "lrl")
+    if model.tuning:
+        _show_tuning(page, model.tuning)
 
-    shares = _importance(model)
+    shares = model.importance or {}
     features = sorted(schema.features, key=lambda one: -shares.get(one.name, 0))
     page.heading(
         counted(len(features), "feature"),
-        "with each one's share of a typical distance" if shares else "",
+        "with each one's share of the error that shuffling it adds" if shares else "",
     )
     places = {one.name: place for place, one in enumerate(schema.measured)}
     rows: list[list[Cell]] = []

@@ -1,12 +1,18 @@
 """The report on predictions against their targets."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from knncli.commands.evaluate import Evaluation
 from knncli.core.arrays import Ints
-from knncli.core.selection.scores import CLASS_METRICS, ClassScores, Scores, wilson_interval
+from knncli.core.selection.scores import (
+    CLASS_METRICS,
+    ClassScores,
+    Metrics,
+    wilson_interval,
+)
 from knncli.errors import counted, printable
 from knncli.report.page import Cell, Json, Page, figure, percent
 from knncli.table.parse.levels import natural_order
@@ -16,30 +22,27 @@ MOST_LISTED_CLASSES = 30
 MOST_CONFUSIONS = 10
 
 
-def headline(scores: Scores, baseline: Scores) -> list[list[Cell]]:
-    """The main figure, and the baseline's beside it."""
-    metrics, plain = scores.metrics(), baseline.metrics()
-    if not isinstance(scores, ClassScores):
-        return [
-            ["rmse", (figure(metrics["rmse"]), "bold"), ""],
-            ["baseline", figure(plain["rmse"]), ("always the mean", "dim")],
-        ]
-    accuracy, interval = metrics["accuracy"], ""
-    if accuracy is not None:
-        interval = "95% interval {} to {}".format(
-            *map(percent, wilson_interval(accuracy, scores.rows))
-        )
+def headline(
+    metrics: Metrics, baseline: Metrics, rows: int, select: str | None = None
+) -> list[list[Cell]]:
+    """The selected figure, or else the first, and the baseline's."""
+    name = select or next(iter(metrics))
+    guess = "always the commonest class" if "accuracy" in metrics else "always the mean"
+    spell, interval = partial(percent, digits=2) if name == "accuracy" else figure, ""
+    if name == "accuracy" and (accuracy := metrics[name]) is not None:
+        interval = "95% interval {} to {}".format(*map(percent, wilson_interval(accuracy, rows)))
     return [
-        ["accuracy", (percent(accuracy, 2), "bold"), (interval, "dim")],
-        ["baseline", percent(plain["accuracy"], 2), ("always the commonest class", "dim")],
+        [name, (spell(metrics[name]), "bold"), (interval, "dim")],
+        ["baseline", spell(baseline[name]), (guess, "dim")],
     ]
 
 
-def show_metrics(page: Page, scores: Scores, baseline: Scores) -> None:
-    others: list[list[Cell]] = [
-        [name, figure(value), ""] for name, value in scores.metrics().items()
-    ]
-    page.table(None, headline(scores, baseline) + others[1:], "lrl")
+def show_metrics(
+    page: Page, metrics: Metrics, baseline: Metrics, rows: int, select: str | None = None
+) -> None:
+    lines = headline(metrics, baseline, rows, select)
+    lines += [[name, figure(value), ""] for name, value in metrics.items() if name != lines[0][0]]
+    page.table(None, lines, "lrl")
 
 
 def confusion_matrix(scores: ClassScores, order: Sequence[int]) -> Ints:
@@ -75,7 +78,7 @@ def show_evaluation(result: Evaluation) -> None:
         (str(result.model.schema.target), "bold"), f" predicted for {counted(scores.rows, 'row')}"
     )
     page.line()
-    show_metrics(page, scores, result.baseline)
+    show_metrics(page, scores.metrics(), result.baseline.metrics(), scores.rows)
     if isinstance(scores, ClassScores) and scores.rows:
         show_classes(page, scores, result.labels)
     page.gates(result.gates)

@@ -5,13 +5,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from knncli.core.arrays import Ints, Mask, Points
+from knncli.core.arrays import Floats, Ints, Mask, Points
 from knncli.core.predict.targets import Targets
 from knncli.core.profile import Profile
+from knncli.core.selection.problem import Problem
 from knncli.core.transforms.select import Select
 from knncli.errors import KnnError, quoted
 from knncli.table.parse.levels import MISSING
-from knncli.table.schema import Schema
+from knncli.table.schema import DATE, Schema
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,9 @@ class Dataset:
     ]  # those of the schema's that are kept: as written, for all the rows that were read
     rows_read: int
     guessed_ids: frozenset[str] = frozenset()  # taken for ids only because their values differ
+    groups: Ints | None = None  # from --group
+    times: Floats | None = None  # from --time
+    time: str | None = None  # that column
 
     def __len__(self) -> int:
         return len(self.points)
@@ -36,26 +40,36 @@ class Dataset:
         assert self.target_values is not None
         return self.target_values
 
+    @property
+    def problem(self) -> Problem:
+        dates = {
+            one.name: place for place, one in enumerate(self.schema.numeric) if one.kind == DATE
+        }
+        time_column = dates.get(self.time or "")
+        return Problem(
+            self.points, self.targets, self.groups, self.times, tuple(dates.values()), time_column
+        )
+
     def without_guessed_ids(self) -> "Dataset":
         ids = {name: cells for name, cells in self.ids.items() if name not in self.guessed_ids}
         return replace(self, ids=ids)
 
-    def only(self, varying: Select) -> "Dataset":
-        """Without the other features, which are constant."""
-        if varying.keeps_all:
+    def only(self, selection: Select, reason: str = "constant") -> "Dataset":
+        """The other features are left out, for this reason."""
+        if selection.keeps_all:
             return self
-        varies = np.concatenate([varying.numbers, varying.categories])
-        constant = {
+        varies = np.concatenate([selection.numbers, selection.categories])
+        dropped = {
             one.name for one, keep in zip(self.schema.measured, varies, strict=True) if not keep
         }
         schema = replace(
             self.schema,
-            features=tuple(one for one in self.schema.features if one.name not in constant),
+            features=tuple(one for one in self.schema.features if one.name not in dropped),
             left_out=self.schema.left_out
-            + tuple((name, "constant") for name in self.schema.names() if name in constant),
+            + tuple((name, reason) for name in self.schema.names() if name in dropped),
         )
         require_features(schema)
-        return replace(self, schema=schema, points=varying.transform(self.points))
+        return replace(self, schema=schema, points=selection.transform(self.points))
 
     def missing(self) -> Mask:
         """(rows, features), in the order of `Schema.measured`."""

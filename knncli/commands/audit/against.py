@@ -4,7 +4,7 @@ import numpy as np
 
 from knncli.commands.audit.findings import Check, Findings, Unseen
 from knncli.commands.shared.context import Context
-from knncli.commands.shared.new_rows import NewRows, read_new_rows
+from knncli.commands.shared.new_rows import read_new_rows
 from knncli.core.arrays import Array
 from knncli.core.diagnostics.check import RowCheck
 from knncli.core.diagnostics.drift import Drift, category_gap, number_gap
@@ -14,6 +14,7 @@ from knncli.core.diagnostics.repeats import find_leakage
 from knncli.errors import UsageError, quoted
 from knncli.model import Model
 from knncli.options import Columns
+from knncli.table.extend import NewRows
 from knncli.table.names import folded
 
 METRICS = ("leakage", "drift", "novel", "unseen", "missing")
@@ -41,7 +42,10 @@ def compare(context: Context, model: Model, columns: Columns) -> Findings:
     checks["unseen"] = Unseen("unseen", new.has_unseen, examples)
     checks["missing"] = RowCheck("missing", new.has_missing)
     if new.truth:
-        values = np.where(new.truth.present, new.truth.values, len(model.classes) or np.nan)
+        if count := len(model.classes):  # one number stands for every label that the model lacks
+            values = np.where(new.truth.present, np.minimum(new.truth.values, count), count)
+        else:
+            values = new.truth.values
         found = find_label_issues(model.predictor, model.as_targets(values), new.points)
         findings.asides.append(found.only(new.truth.present))
     return findings

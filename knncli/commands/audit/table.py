@@ -20,7 +20,7 @@ from knncli.core.search.novelty import Novelty
 from knncli.core.search.searcher import Searcher
 from knncli.core.transforms.fitting import fit_pipeline
 from knncli.errors import KnnError, listed
-from knncli.options import Columns
+from knncli.options import Columns, Selection
 from knncli.settings import Settings
 from knncli.table.dataset import Dataset
 
@@ -29,7 +29,7 @@ TOO_MUCH_OVERLAP = 0.2  # of rows that their neighbours outvote
 
 
 def examine(context: Context, columns: Columns) -> Findings:
-    data, _ = context.dataset(columns)
+    data = context.dataset(columns, Selection())
     if len(data) < 2:
         raise KnnError("An audit compares rows, so it needs at least 2.")
     context.progress("Finding neighbours", None)

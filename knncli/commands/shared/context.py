@@ -1,5 +1,6 @@
 """What every workflow is given."""
 
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
@@ -8,9 +9,8 @@ import pyarrow as pa
 from knncli.core.threads import limit_threads, thread_count
 from knncli.files.reader import read_dataset
 from knncli.files.sources import Source, find_sources
-from knncli.options import Columns, Reading
+from knncli.options import Columns, Reading, Selection
 from knncli.table.dataset import Dataset
-from knncli.table.infer.kinds import Column
 
 Progress = Callable[[str, float | None], None]  # what is being done, and the share that is done
 
@@ -28,18 +28,19 @@ class Context:
         """The paths that no output may replace."""
         return [*(source.path for source in self.sources), *self.other_inputs]
 
-    def dataset(self, columns: Columns, group: str | None = None) -> tuple[Dataset, Column | None]:
+    def dataset(self, columns: Columns, selection: Selection) -> Dataset:
         self.progress("Reading", None)
-        return read_dataset(self.sources, columns, self.reading, self.warnings, group)
+        return read_dataset(self.sources, columns, selection, self.reading, self.warnings)
 
     def stage(self, doing: str) -> Callable[[float], None]:
         """A function to call with each share of the work as it is done."""
-        done = 0.0
+        done, lock = 0.0, threading.Lock()
 
         def advance(share: float) -> None:
             nonlocal done
-            done += share
-            self.progress(doing, done)
+            with lock:
+                done += share
+                self.progress(doing, done)
 
         advance(0)
         return advance

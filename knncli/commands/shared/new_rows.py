@@ -1,11 +1,11 @@
 """Read a whole table by a model's schema, with its targets if it has them."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from knncli.commands.shared.context import Context
 from knncli.core.arrays import Array, Mask, Points, any_in_row, narrowest
@@ -13,18 +13,10 @@ from knncli.files.reader import read_batches
 from knncli.model import Model
 from knncli.table.batch import Batch
 from knncli.table.encode import Encoded, Truth, read_truth
+from knncli.table.extend import NewRows
+from knncli.table.monitoring import InputStatistics
 from knncli.table.parse.levels import level_texts
 from knncli.table.parse.text import id_text
-
-
-@dataclass(frozen=True)
-class NewRows:
-    points: Points
-    has_missing: Mask
-    has_unseen: Mask
-    unseen: dict[str, Counter[str]]  # by column: the rows with each value that training lacks
-    truth: Truth | None
-    ids: dict[str, pa.Array]
 
 
 class _Part(NamedTuple):
@@ -36,19 +28,22 @@ class _Part(NamedTuple):
     has_target: Mask
 
 
-def read_new_rows(context: Context, model: Model, chosen_ids: tuple[str, ...] = ()) -> NewRows:
+def read_new_rows(
+    context: Context, model: Model, chosen_ids: tuple[str, ...] = (), *, needs_target: bool = False
+) -> NewRows:
     context.progress("Reading", None)
     target, id_names = model.schema.target or "", chosen_ids or model.schema.ids
-    request = model.schema.request(chosen_ids, (*id_names, target))
+    request = model.schema.request((target,) if needs_target else chosen_ids, (*id_names, target))
     parts: list[_Part] = []
+    statistics = InputStatistics()
     ids: dict[str, list[pa.Array]] = defaultdict(list)
     unseen: dict[str, Counter[str]] = defaultdict(Counter)
     for batch in read_batches(context.sources, request, context.reading):
         encoded = model.encode(batch)
         encoded.refuse(encoded.unreadable)
         truth = _truth(model, batch, unseen[target])
-        _count_unseen(encoded, unseen)
-        numbers, codes = narrowest(encoded.points.numbers), encoded.points.codes
+        statistics.add(model.statistics(encoded))
+        numbers, codes = narrowest(encoded.points.numbers), _extended_codes(encoded, unseen)
         signs = any_in_row(encoded.missing), any_in_row(encoded.unseen)
         parts.append(_Part(numbers, codes, *signs, truth.values, truth.present))
         for name in id_names:
@@ -66,25 +61,32 @@ def read_new_rows(context: Context, model: Model, chosen_ids: tuple[str, ...] = 
         if whole.has_target.any()
         else None,
         {name: cells for name, cells in joined.items() if cells.null_count < len(cells)},
+        statistics,
     )
 
 
 def _truth(model: Model, batch: Batch, new_labels: Counter[str]) -> Truth:
-    """With one code, just past the model's classes, for every label that it lacks."""
     if not batch.has(model.schema.target or ""):
         return Truth(np.zeros(len(batch), np.int32), np.zeros(len(batch), bool), [])
     truth, count = read_truth(model.schema, batch), len(model.classes)
-    if not truth.new_labels:
-        return truth
-    sizes = np.bincount(truth.values[truth.values >= count] - count)
-    new_labels.update(dict(zip(truth.new_labels, sizes.tolist(), strict=True)))
-    return Truth(np.minimum(truth.values, count), truth.present, [])
+    if truth.new_labels:
+        is_new = truth.values >= count
+        texts = pa.array(truth.new_labels).take(truth.values[is_new] - count)
+        truth.values[is_new] = count + _tallied(texts, new_labels)
+    return truth
 
 
-def _count_unseen(encoded: Encoded, unseen: dict[str, Counter[str]]) -> None:
-    for feature, codes in zip(encoded.schema.categories, encoded.points.codes.T, strict=True):
+def _extended_codes(encoded: Encoded, unseen: dict[str, Counter[str]]) -> Array:
+    batch, extended = encoded.batch, encoded.points.codes.copy()
+    for feature, codes in zip(encoded.schema.categories, extended.T, strict=True):
         if len(rows := np.flatnonzero(codes < 0)):
-            texts, which = level_texts(
-                encoded.batch.column(feature.name).take(rows), encoded.batch.value_format
-            )
-            unseen[feature.name].update(texts.take(which).to_pylist())
+            texts, which = level_texts(batch.column(feature.name).take(rows), batch.value_format)
+            codes[rows] = len(feature.levels) + _tallied(texts.take(which), unseen[feature.name])
+    return extended
+
+
+def _tallied(texts: pa.Array, counts: Counter[str]) -> Array:
+    """Add the texts to the counts, and give each one's place among them."""
+    counts.update(texts.to_pylist())
+    places: Array = pc.index_in(texts, pa.array(list(counts), texts.type)).to_numpy()
+    return places

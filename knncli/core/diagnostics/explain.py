@@ -1,16 +1,15 @@
-"""The parts of one prediction: who voted, and which columns make up their distances."""
+"""The parts of one prediction: who voted, and which columns it rests on."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from knncli.core.arrays import Array, Floats, Ints, Points, spread_sample
+from knncli.core.arrays import Array, Floats, Ints, Points
+from knncli.core.diagnostics.importance import effects
 from knncli.core.predict.predictor import Prediction, Predictor
-from knncli.core.predict.vote import entry_weights
 from knncli.core.search.decide import Neighbours
-from knncli.core.transforms.linear import Linear
 
 MOST_TIED = 10  # rows listed beyond the k nearest
 
@@ -22,7 +21,8 @@ class Explanation:
     distances: Floats
     votes: Floats  # each row's share of the vote
     unlisted: int  # further rows tied for the last place
-    column_shares: Floats  # (rows, columns): each column's part in each distance
+    effects: Floats  # (columns,)
+    column_shares: Floats | None  # (rows, columns): each column's part in each distance
 
 
 class _Votes(NamedTuple):
@@ -34,12 +34,12 @@ class _Votes(NamedTuple):
 
 
 def explain_query(predictor: Predictor, query: Points) -> Explanation:
-    k, size = predictor.settings.k, len(predictor.targets)
+    k, weighting, size = predictor.settings.k, predictor.weighting, len(predictor.targets)
 
     def voters(near: Neighbours) -> _Votes:
         weight, distance, shares = np.zeros((3, size))
         shares[near.row], distance[near.row] = near.shares(k), near.distance
-        weight[near.row] = shares[near.row] * entry_weights(near, predictor.settings.weights)
+        weight[near.row] = shares[near.row] * weighting.of(near)
         group = near.duplicates.first
         return _Votes(weight[None, group], distance[None, group], shares[None, group] > 0)
 
@@ -51,25 +51,24 @@ def explain_query(predictor: Predictor, query: Points) -> Explanation:
     shares = column_shares(predictor, predictor.searcher.points[rows], query)
     votes = weight[rows] / weight.sum()
     return Explanation(
-        prediction, rows, found.distance[0, rows], votes, len(placed) - len(rows), shares
+        prediction,
+        rows,
+        found.distance[0, rows],
+        votes,
+        len(placed) - len(rows),
+        effects(predictor, query),
+        shares,
     )
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def column_shares(predictor: Predictor, rows: Points, query: Points) -> Floats:
-    pipeline, distance = predictor.searcher.pipeline, predictor.searcher.distance
-    placed = pipeline.transform(rows)
-    sizes = np.abs(distance.differences(placed, predictor.searcher.transform(query)))
-    if isinstance(last := pipeline.steps[-1], Linear):
-        # A learned map blends the columns, so each is sized by how far it alone would move the row.
-        before = replace(pipeline, steps=pipeline.steps[:-1]).scaled
-        alone = np.abs(before(rows).numbers - before(query).numbers)
-        alone *= np.linalg.norm(last.components, axis=0)
-        blended, categories = np.split(sizes, [placed.numbers.shape[1]], axis=1)
-        lengths = [np.linalg.norm(part, axis=1, keepdims=True) for part in (blended, alone)]
-        sizes = np.hstack([alone * _ratio(*lengths), categories])
-    elif distance.metric == "cosine":
-        sizes = sizes[:, : rows.width]
+def column_shares(predictor: Predictor, rows: Points, query: Points) -> Floats | None:
+    """None if the pipeline blends the columns, so that none has a part of its own."""
+    searcher, distance = predictor.searcher, predictor.searcher.distance
+    if not all(step.keeps_columns for step in searcher.pipeline.steps):
+        return None
+    differences = distance.differences(searcher.pipeline.transform(rows), searcher.transform(query))
+    sizes = np.abs(differences[:, : rows.width])
     relative = _ratio(sizes, sizes.max(axis=1, keepdims=True))
     terms = (relative == 1) * 1.0 if distance.power == math.inf else relative**distance.power
     return _ratio(terms, terms.sum(axis=1, keepdims=True))
@@ -77,13 +76,3 @@ def column_shares(predictor: Predictor, rows: Points, query: Points) -> Floats:
 
 def _ratio(part: Array, whole: Array) -> Floats:
     return np.nan_to_num(part / np.where(whole > 0, whole, 1), nan=1.0)
-
-
-def importance(predictor: Predictor) -> Floats:
-    """Each column's mean share of the distance between two training rows."""
-    training = predictor.searcher.points
-    rows = spread_sample(len(training), 1000)
-    shares = column_shares(
-        predictor, training[rows], training[np.random.default_rng(0).permutation(rows)]
-    )
-    return _ratio(shares.sum(axis=0), shares.sum())

@@ -5,15 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knncli.core.arrays import Array, Floats, Ints, Mask, Points, row_spans
+from knncli.core.arrays import Array, Floats, Ints, Mask, Points
 from knncli.core.diagnostics.check import RowCheck
 from knncli.core.predict.predictor import Predictor
 from knncli.core.predict.targets import Labels, Quantities, Targets, sum_by
-from knncli.core.predict.vote import ClassVoter, MeanVoter
+from knncli.core.predict.vote import MeanVoter
 from knncli.core.search.decide import Neighbours
 from knncli.core.search.searcher import Queries
-from knncli.core.selection.folds import canonical_order
 from knncli.core.selection.nca import learn_metric
+from knncli.core.selection.problem import Problem
 from knncli.core.threads import single_threaded_blas
 
 MOST_VOTERS = 80
@@ -23,7 +23,6 @@ SUSPECT_SHARE = 0.15  # of the support that the class's rows usually get
 LEAST_SUPPORT = 0.1  # a class that usually gets less cannot be judged
 SUSPECT_RESIDUAL = 4.0  # local spreads
 MOST_REFERENCE_ROWS = 5000  # that show a model's usual support
-_MOST_SHARES = 1 << 22  # held at once
 
 
 @dataclass(frozen=True)
@@ -52,7 +51,7 @@ def focused(plain: Predictor) -> Predictor:
     if not has_classes or len(targets) < FEWEST_TAUGHT or points.width < 2:
         return plain
     most = min(20_000, 2_000_000 // points.width + FEWEST_TAUGHT)
-    rows = canonical_order(points, targets)[:most]
+    rows = Problem(points, targets).canonical_order()[:most]
     with single_threaded_blas():
         pipeline = learn_metric(
             plain.searcher.pipeline,
@@ -88,7 +87,7 @@ def find_label_issues(
     elif len(known) == 1:
         usual = np.ones(2)
     else:
-        rows = canonical_order(predictor.searcher.points, known)[:MOST_REFERENCE_ROWS]
+        rows = Problem(predictor.searcher.points, known).canonical_order()[:MOST_REFERENCE_ROWS]
         usual = _usual_support(known[rows], _ask(predictor, rows, known[rows]).strength)
     flags = strength < SUSPECT_SHARE * (usual[truth.values] - LEAST_SUPPORT)
     flags &= suggested != truth.values
@@ -107,7 +106,11 @@ def _ask_own(predictor: Predictor) -> _Opinion:
 
 
 def _ask(predictor: Predictor, queries: Queries, truth: Targets) -> _Opinion:
-    k = max(min(MOST_VOTERS, len(predictor.targets) // 4), predictor.novelty.k)
+    k = max(
+        min(MOST_VOTERS, len(predictor.targets) // 4),
+        min(predictor.settings.k, len(predictor.targets) - 1),
+        1,
+    )
     if isinstance(voter := predictor.voter, MeanVoter):
         centre = float(np.median(voter.targets.values))
         squares = MeanVoter(replace(voter.targets, values=np.square(voter.targets.values - centre)))
@@ -120,23 +123,16 @@ def _ask(predictor: Predictor, queries: Queries, truth: Targets) -> _Opinion:
             return _Opinion(mean, np.sqrt(np.maximum(square - np.square(mean - centre), 0)))
 
         return predictor.searcher.search(queries, k, mean_and_spread)
-    return _ask_of_classes(predictor, voter, queries, truth.values, k)
 
+    def vote_and_support(near: Neighbours, asked: Ints) -> _Opinion:
+        (tally,) = voter.votes(near, [k], [_closeness(near, k)])
+        return _Opinion(tally.prediction, tally.support(truth.values[asked]))
 
-def _ask_of_classes(
-    predictor: Predictor, voter: ClassVoter, queries: Queries, labels: Ints, k: int
-) -> _Opinion:
-    def every_share(near: Neighbours) -> _Opinion:
-        tally = next(voter.votes(near, [k], [_closeness(near, k)]))
-        return _Opinion(tally.prediction, tally.probabilities())
-
-    count = voter.targets.class_count
-    suggested, support = np.empty(len(labels), np.intp), np.empty(len(labels))
-    for span in row_spans(len(labels), count, _MOST_SHARES):
-        suggested[span], shares = predictor.searcher.search(queries[span], k, every_share)
-        own = np.minimum(labels[span], count - 1)
-        support[span] = shares[np.arange(len(own)), own] * (labels[span] < count)
-    return _Opinion(suggested, support)
+    if isinstance(queries, Points):
+        return predictor.searcher.search_each(queries, k, vote_and_support)
+    return predictor.searcher.search_each(
+        predictor.searcher.points[queries], k, vote_and_support, queries
+    )
 
 
 def _closeness(near: Neighbours, k: int) -> Floats:

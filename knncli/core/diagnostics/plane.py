@@ -78,7 +78,7 @@ def regions(
     low, high = low - margin, high + margin
     pixels = np.stack(np.meshgrid(*np.linspace(low, high, PIXELS).T), axis=-1).reshape(-1, 2)
     metric = "euclidean" if settings.metric == "cosine" else settings.metric
-    flat = replace(settings, k=min(settings.k, len(training)), metric=metric)
+    flat = replace(settings, k=min(settings.k, len(training)), metric=metric, temperature=None)
     predictor = Predictor(
         Points.of_numbers(training), targets, pipeline_in_units(plane.units, flat), flat
     )

@@ -1,16 +1,19 @@
 """A searcher and targets, joined into something that answers queries."""
 
 from collections.abc import Collection, Sequence
+from copy import copy
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from knncli.core.arrays import Array, Floats, Ints, Points
 from knncli.core.predict.targets import Labels, Targets, weighted
-from knncli.core.predict.vote import Tally, entry_weights, voter_for
+from knncli.core.predict.vote import Tally, Weighting, voter_for
 from knncli.core.search.decide import Neighbours
 from knncli.core.search.novelty import Novelty
 from knncli.core.search.searcher import Queries, Searcher
+from knncli.core.threads import once
+from knncli.core.transforms.fitting import fit_pipeline
 from knncli.core.transforms.pipeline import Pipeline
 from knncli.settings import Settings
 
@@ -39,17 +42,46 @@ class Predictor:
     def __init__(
         self, points: Points, targets: Targets, pipeline: Pipeline, settings: Settings
     ) -> None:
-        self.settings, self.targets = settings, weighted(targets, settings.class_weight)
         self.searcher = Searcher(points, pipeline, settings.metric, settings.p)
-        self.novelty = Novelty(self.searcher, settings.k)
+        self._given_targets = targets
+        self._vote_by(settings)
+
+    def _vote_by(self, settings: Settings) -> None:
+        self.settings, self.targets = settings, weighted(self._given_targets, settings.class_weight)
         self.voter = voter_for(self.targets)
 
+    def with_settings(self, settings: Settings) -> "Predictor":
+        """Another vote, on the same search."""
+        other = copy(self)
+        vars(other).pop("novelty", None)
+        other._vote_by(settings)
+        return other
+
+    def weighting_of(self, settings: Settings) -> Weighting:
+        if settings.weights != "softmax":
+            return Weighting(settings.weights)
+        return Weighting("softmax", settings.temperature or self.searcher.typical_gap)
+
+    @property
+    def weighting(self) -> Weighting:
+        return self.weighting_of(self.settings)
+
+    @once
+    def novelty(self) -> Novelty:
+        """In the plain space, if the learned one would hide how far out a row is."""
+        searcher, settings = self.searcher, self.settings
+        if any(step.saturates for step in searcher.pipeline.steps):
+            plain = fit_pipeline(searcher.points, settings)
+            searcher = Searcher(searcher.points, plain, settings.metric, settings.p)
+        return Novelty(searcher, settings.k)
+
     def predict(self, queries: Queries, details: Collection[Detail] = ()) -> Prediction:
-        k = self.settings.k
+        k, weighting = self.settings.k, self.weighting
+        novelty = self.novelty if "novelty" in details else None
+        shares_search = novelty is not None and novelty.searcher is self.searcher
 
         def reduce(near: Neighbours) -> Prediction:
-            weights = [entry_weights(near, self.settings.weights)]
-            (vote,) = self.voter.votes(near, [k], weights)
+            (vote,) = self.voter.votes(near, [k], [weighting.of(near)])
             nothing = np.empty((near.size, 0))
             distances, rows = nothing, np.empty((near.size, 0), np.intp)
             if "neighbours" in details:
@@ -60,23 +92,24 @@ class Predictor:
                 distances,
                 rows,
                 near.distance[near.starts] if "nearest" in details else nothing,
-                near.mean_distance(self.novelty.k) if "novelty" in details else nothing,
+                near.mean_distance(novelty.k) if novelty and shares_search else nothing,
             )
 
         found = self.searcher.search(queries, k, reduce)
-        if "novelty" in details:
-            return found._replace(novelty=self.novelty.rank(found.novelty))
-        return found
+        if novelty is None:
+            return found
+        remoteness = found.novelty if shares_search else novelty.remoteness(queries)
+        return found._replace(novelty=novelty.rank(remoteness))
 
     def predict_grid(
-        self, queries: Queries, ks: Sequence[int], weights: Sequence[str]
+        self, queries: Queries, ks: Sequence[int], weightings: Sequence[Weighting]
     ) -> GridPrediction:
         """One search for many settings."""
         is_binary = isinstance(self.targets, Labels) and self.targets.class_count == 2
 
         def reduce(near: Neighbours) -> GridPrediction:
             values, positives = [], []
-            for vote in self.voter.votes(near, ks, [entry_weights(near, one) for one in weights]):
+            for vote in self.voter.votes(near, ks, [one.of(near) for one in weightings]):
                 is_class = isinstance(vote, Tally)
                 values.append(vote.prediction.astype(np.int16) if is_class else vote.prediction)
                 if isinstance(vote, Tally) and is_binary:

@@ -17,13 +17,23 @@ from knncli.core.search.shortlist import MOST_PAIRS, refuse_crowd
 FEW_CLASSES = 32  # up to here, every query has a slot for every class
 
 
-def entry_weights(neighbours: Neighbours, weights: str) -> Floats:
-    """The weight of one row of each entry. Relative to the nearest, so that none overflows."""
-    ones = np.ones(len(neighbours.distance))
-    if weights == "uniform":
-        return ones
-    nearest = neighbours.distance[neighbours.starts][neighbours.query]
-    return np.divide(nearest, neighbours.distance, out=ones, where=neighbours.distance > nearest)
+class Weighting(NamedTuple):
+    name: str
+    temperature: float | None = None  # of a softmax
+
+    def of(self, neighbours: Neighbours) -> Floats:
+        """The weight of one row of each entry. Relative to the nearest, so that none overflows."""
+        ones, distance = np.ones(len(neighbours.distance)), neighbours.distance
+        if self.name == "uniform":
+            return ones
+        nearest = distance[neighbours.starts][neighbours.query]
+        if self.name == "distance":
+            return np.divide(nearest, distance, out=ones, where=distance > nearest)
+        assert self.temperature is not None
+        with np.errstate(invalid="ignore", over="ignore"):
+            return np.exp(
+                (nearest - distance) / self.temperature, out=ones, where=distance > nearest
+            )
 
 
 def _totals(

@@ -69,14 +69,10 @@ class Index:
             return each_array(self.search(self.points[:1], k, reduce), lambda values: values[:0])
         same = find_duplicates(queries)
         if not same.any:
-            return self._search(queries, k, reduce, None)
-        results = self._search(queries[same.distinct], k, reduce, None)
+            return self.search_each(queries, k, lambda near, _: reduce(near))
+        results = self.search_each(queries[same.distinct], k, lambda near, _: reduce(near))
         position = (np.cumsum(same.count > 0) - 1)[same.first]
         return each_array(results, lambda values: values.take(position, axis=0))
-
-    def search_own(self, queries: Points, rows: Ints, k: int, reduce: Reducer[Result]) -> Result:
-        """Search for queries that are these training rows, each without itself. Duplicates stay."""
-        return self._search(queries, k, reduce, rows)
 
     @once
     def _space(self) -> SearchCoordinates:
@@ -93,18 +89,23 @@ class Index:
             space, rows.reordered(self.duplicates.distinct) if self.duplicates.any else rows
         )
 
-    def _search(
-        self, queries: Points, k: int, reduce: Reducer[Result], left_out: Ints | None
+    def search_each(
+        self,
+        queries: Points,
+        k: int,
+        reduce: Callable[[Neighbours, Ints], Result],
+        left_out: Ints | None = None,
     ) -> Result:
+        """`reduce` is also told which queries it has. Each may leave out one training row."""
         self._queries_so_far += len(queries)
         scanning = self._queries_so_far <= plan.MOST_SCANNED and left_out is None
         collector: _Collector[Result] = _Collector(len(queries))
 
         def attempt(block: Ints) -> Result:
             if scanning:
-                return reduce(scan(self.points, self.distance, queries[block], k))
+                return reduce(scan(self.points, self.distance, queries[block], k), block)
             own = None if left_out is None else left_out[block]
-            return reduce(self._neighbours(queries[block], k, own))
+            return reduce(self._neighbours(queries[block], k, own), block)
 
         def run(whole_block: Ints) -> None:
             waiting = [whole_block]

@@ -26,9 +26,6 @@ class Novelty:
     @once
     def reference(self) -> Floats:
         """The training rows' own remoteness, sorted."""
-        if (size := len(self.searcher)) == 1:
+        if len(self.searcher) == 1:
             return np.zeros(1)
-        count = min(size, MOST_REFERENCE_ROWS)
-        # Even steps through an order that the values alone decide.
-        order = np.argsort(self.searcher.index.duplicates.fingerprint)
-        return np.sort(self.remoteness(order[np.arange(count) * size // count]))
+        return np.sort(self.remoteness(self.searcher.even_sample(MOST_REFERENCE_ROWS)))

@@ -1,13 +1,15 @@
 """Find the training rows nearest to new ones. Nothing here knows of targets."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from knncli.core.arrays import Ints, Points
-from knncli.core.search.decide import Nearest
+from knncli.core.search.decide import Nearest, Neighbours
 from knncli.core.search.distances import Distance
 from knncli.core.search.index import Index, Reducer, Result
+from knncli.core.threads import once
 from knncli.core.transforms.pipeline import Pipeline
 from knncli.errors import KnnError, counted
 
@@ -43,7 +45,31 @@ class Searcher:
     def search(self, queries: Queries, k: int, reduce: Reducer[Result]) -> Result:
         if isinstance(queries, Points):
             return self.index.search(self.transform(queries), k, reduce)
-        return self.index.search_own(self.transform(self.points[queries]), queries, k, reduce)
+        return self.search_each(self.points[queries], k, lambda near, _: reduce(near), queries)
+
+    def search_each(
+        self,
+        queries: Points,
+        k: int,
+        reduce: Callable[[Neighbours, Ints], Result],
+        left_out: Ints | None = None,
+    ) -> Result:
+        return self.index.search_each(self.transform(queries), k, reduce, left_out)
+
+    def even_sample(self, most: int) -> Ints:
+        """Training rows, at even steps through an order that their values alone decide."""
+        count = min(len(self), most)
+        return np.argsort(self.index.duplicates.fingerprint)[np.arange(count) * len(self) // count]
+
+    @once
+    def typical_gap(self) -> float:
+        """How much further a row's ten nearest neighbours are, on average, than its nearest."""
+        if (k := min(10, len(self) - 1)) < 2:
+            return 1.0
+        distances = self.nearest(self.even_sample(500), k).distances
+        with np.errstate(invalid="ignore", over="ignore"):
+            gap = float(np.mean(np.sort(distances) - distances.min(axis=1, keepdims=True)))
+        return gap if 0 < gap < np.inf else 1.0
 
     def nearest(self, queries: Queries, k: int) -> Nearest:
         return self.search(queries, k, lambda neighbours: neighbours.nearest_rows(k))

@@ -4,23 +4,8 @@ import heapq
 
 import numpy as np
 
-from knncli.core.arrays import Ints, Points, offsets, row_spans
+from knncli.core.arrays import Ints, offsets
 from knncli.core.predict.targets import Labels, Targets
-
-
-def canonical_order(points: Points, targets: Targets) -> Ints:
-    """A shuffle that the rows' values alone decide, whatever their order in a file."""
-    multipliers = (
-        np.random.default_rng(0).integers(1 << 64, size=points.width + 2, dtype=np.uint64) | 1
-    )
-    hashes, others = np.empty(len(points), np.uint64), (targets.values, targets.row_weights)
-    for span in row_spans(len(points), points.width):
-        rows = points[span]
-        values = np.column_stack([rows.numbers, rows.codes, *(one[span] for one in others)])
-        bits = (np.nan_to_num(values, nan=np.inf, posinf=np.inf) + 0.0).view(np.uint64)
-        bits = (bits ^ (bits >> 32)) * multipliers
-        hashes[span] = ((bits ^ (bits >> 29)) * multipliers).sum(axis=1)
-    return np.argsort(hashes)
 
 
 def dealing_order(targets: Targets, seed: int) -> Ints:

@@ -18,7 +18,7 @@ from knncli.core.transforms.pipeline import Pipeline
 
 MOST_COORDINATES = 64  # that a linear map keeps
 SMALLEST_WEIGHT = 1e-3  # of the largest, so that every column still breaks ties
-STEPS = 300
+STEPS = 200
 STEP_CELLS = 1_500_000
 LEARNING_RATE = 0.07
 COMPONENT_LEARNING_RATE = 0.1  # divided by the square root of the columns
@@ -85,7 +85,11 @@ def learn_metric(
     decay = WEIGHT_DECAY / size**DECAY_EXPONENT
     decay *= DECAY_WITHOUT_COMPONENTS if components is None else 1
     decay *= 1 if isinstance(targets, Labels) else DECAY_FOR_QUANTITIES
-    level_steps, offset_steps, component_steps = Adam(), Adam(), Adam()
+    level_steps, offset_steps, component_steps = (
+        Adam(level),
+        Adam(offsets),
+        Adam(offsets if components is None else components),
+    )
     for step in range(steps):
         rows, weights = rng.choice(size, row_count, replace=False), np.exp(level + offsets)
         distances, backward = powered_distances(training, rows, anchors, weights, components, power)

@@ -183,3 +183,31 @@ def score(truth: Targets, guess: Array | float, positive: Floats | None = None) 
     if isinstance(truth, Labels):
         return ClassScores.of(truth.class_count, truth.values, guesses, positive)
     return QuantityScores.of(truth.values, guesses)
+
+
+@dataclass(frozen=True)
+class Objective:
+    """The figure that settings are ranked by."""
+
+    name: str  # a metric, or a class's figure such as recall:yes
+    label: int | None = None  # that class
+
+    @property
+    def favours_rare_classes(self) -> bool:
+        return self.label is not None or self.name in ("balanced_accuracy", "macro_f1", "mcc")
+
+    def metrics(self, scores: Scores) -> Metrics:
+        """All the metrics, and this figure if it is not one of them."""
+        metrics = scores.metrics()
+        if self.label is not None and isinstance(scores, ClassScores):
+            metrics[self.name] = scores.class_metrics()[self.label][self.name.partition(":")[0]]
+        return metrics
+
+    def shortfall(self, scores: Scores) -> float:
+        return self.shortfall_of(self.metrics(scores))
+
+    def shortfall_of(self, metrics: Metrics) -> float:
+        """How far the figure is from perfect. An undefined one is as far as can be."""
+        if (value := metrics[self.name]) is None:
+            return math.inf
+        return value if self.name in LOWER_IS_BETTER else 1 - value

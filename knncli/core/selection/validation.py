@@ -1,17 +1,19 @@
 """Cross-validate a grid, with one search per fold, metric and scaling."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import groupby, product
 
 import numpy as np
 
-from knncli.core.arrays import Ints, Points, spans
+from knncli.core.arrays import Points, spans
 from knncli.core.predict.predictor import Predictor
 from knncli.core.predict.targets import Targets
+from knncli.core.predict.vote import Weighting
 from knncli.core.profile import Profile
 from knncli.core.search.searcher import Queries
-from knncli.core.selection.scores import Metrics, Scores, no_scores, score
+from knncli.core.selection.problem import Problem, Split
+from knncli.core.selection.scores import Metrics, Objective, Scores, no_scores, score
 from knncli.core.transforms.fitting import fit_pipeline
 from knncli.settings import Settings
 
@@ -26,48 +28,60 @@ class Trial:
     pooled: Scores
     by_fold: list[Metrics] = field(default_factory=list)
 
+    def add(self, scores: Scores, objective: Objective) -> None:
+        self.pooled += scores
+        self.by_fold.append(objective.metrics(scores))
+
 
 def cross_validate(
-    points: Points,
-    targets: Targets,
+    problem: Problem,
     grid: Sequence[Settings],
-    fold: Ints | None,
+    splits: Sequence[Split] | None,
+    objective: Objective,
     advance: Callable[[float], None],
 ) -> list[Trial]:
-    """Without `fold`, leave one out. `advance` is told each share of the work as it is done."""
-    trials = {settings: Trial(settings, no_scores(targets)) for settings in grid}
+    """Without `splits`, leave one out. `advance` is told each share of the work as it is done."""
+    trials = {settings: Trial(settings, no_scores(problem.targets)) for settings in grid}
     searches = [list(same) for _, same in groupby(grid, lambda one: (one.metric, one.scale))]
-    fold_count = 1 if fold is None else int(fold.max()) + 1
-    for number in range(fold_count):
-        tested = np.arange(len(points)) if fold is None else np.flatnonzero(fold == number)
-        known, known_targets = points, targets
-        if fold is not None:
-            rest = np.flatnonzero(fold != number)
-            known, known_targets = points[rest], targets[rest]
-        profile = Profile.of(known.numbers)
+    every: Sequence[Split | None] = splits or [None]
+    for split in every:
+        train, test = (problem[split.train], problem[split.test]) if split else (problem, problem)
+        queries = test.points if split else np.arange(len(problem))
+        profile = Profile.of(train.points.numbers)
         for same in searches:
-            pipeline = fit_pipeline(known, same[0], profile)
-            predictor = Predictor(known, known_targets, pipeline, same[0])
-            queries = tested if fold is None else points[tested]
-            for settings, scores in score_grid(predictor, queries, targets[tested], same).items():
-                trials[settings].pooled += scores
-                trials[settings].by_fold.append(scores.metrics())
-            advance(1 / fold_count / len(searches))
+            pipeline = fit_pipeline(train.points, same[0], profile)
+            predictor = Predictor(train.points, train.targets, pipeline, same[0])
+            ks = sorted({one.k for one in same})
+            weightings = list(dict.fromkeys(map(predictor.weighting_of, same)))
+            found = score_grid(predictor, queries, test.targets, ks, weightings)
+            by_cell = dict(zip(product(ks, weightings), found, strict=True))
+            for settings in same:
+                trials[settings].add(
+                    by_cell[settings.k, predictor.weighting_of(settings)], objective
+                )
+            advance(1 / len(every) / len(searches))
     return list(trials.values())
 
 
 def score_grid(
-    predictor: Predictor, queries: Queries, truth: Targets, grid: Sequence[Settings]
-) -> dict[Settings, Scores]:
-    """Score settings that differ from the predictor's only in k and weights."""
-    ks, weights = sorted({one.k for one in grid}), sorted({one.weights for one in grid})
-    cells = [replace(predictor.settings, k=k, weights=name) for k, name in product(ks, weights)]
-    scores: dict[Settings, Scores] = {}
-    for span in spans(len(truth), MOST_PREDICTIONS // len(cells)):
-        results = predictor.predict_grid(queries[span], ks, weights)
-        predictions = results.values.T.copy()
-        positives = results.positive.T.copy() if results.positive.size else [None] * len(cells)
-        for cell, guess, positive in zip(cells, predictions, positives, strict=True):
+    predictor: Predictor,
+    queries: Queries,
+    truth: Targets,
+    ks: Sequence[int],
+    weightings: Sequence[Weighting],
+) -> list[Scores]:
+    """For each k, in rising order, and then each weighting."""
+    scores = [no_scores(truth)] * (len(ks) * len(weightings))
+    for span in spans(len(truth), MOST_PREDICTIONS // len(scores)):
+        found = predictor.predict_grid(queries[span], ks, weightings)
+        positives = found.positive.T.copy() if found.positive.size else [None] * len(scores)
+        for cell, (guess, positive) in enumerate(
+            zip(found.values.T.copy(), positives, strict=True)
+        ):
             new = score(truth[span], guess, positive)
-            scores[cell] = scores[cell] + new if cell in scores else new
+            scores[cell] = scores[cell] + new if span.start else new
     return scores
+
+
+def score_predictor(predictor: Predictor, queries: Points, truth: Targets) -> Scores:
+    return score_grid(predictor, queries, truth, [predictor.settings.k], [predictor.weighting])[0]

@@ -9,6 +9,7 @@ from knncli.core.transforms.step import Shape, Step
 @dataclass(frozen=True, eq=False)
 class Linear(Step):
     name = "linear"
+    keeps_columns = False
 
     components: Floats  # (coordinates, number columns)
 

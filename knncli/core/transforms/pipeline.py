@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import dropwhile
+from itertools import compress, dropwhile
 
 import numpy as np
 
-from knncli.core.arrays import Floats, Points, row_spans
+from knncli.core.arrays import Floats, Ints, Points, row_spans
 from knncli.core.threads import parallel_map
+from knncli.core.transforms.calendar import Calendar
 from knncli.core.transforms.clip import Clip
+from knncli.core.transforms.embedding import Embedding
 from knncli.core.transforms.impute import Impute
 from knncli.core.transforms.linear import Linear
 from knncli.core.transforms.rank import Rank
@@ -19,7 +21,8 @@ from knncli.core.transforms.step import Shape, Step
 
 # A model file may hold these, and no others.
 STEPS: dict[str, type[Step]] = {
-    step.name: step for step in (Select, Impute, Clip, Rank, Scale, Linear, Sphere)
+    step.name: step
+    for step in (Select, Calendar, Impute, Clip, Rank, Scale, Linear, Sphere, Embedding)
 }
 
 
@@ -53,6 +56,15 @@ class Pipeline:
     def scaled(self, rows: Points) -> Points:
         """Rows after every step."""
         return _apply(self.steps, rows, are_queries=False)
+
+    def recoded(self, earlier_codes: Sequence[Ints]) -> "Pipeline":
+        """For categories with other levels: each one's earlier code, or a negative number."""
+        steps = []
+        for step in self.steps:
+            steps.append(step.recoded(earlier_codes))
+            if isinstance(step, Select):
+                earlier_codes = list(compress(earlier_codes, step.categories))
+        return replace(self, steps=tuple(steps))
 
     def check(self, given: Shape) -> None:
         """Raises ValueError unless the steps fit rows of this shape, and each other."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from knncli.core.arrays import Array, Floats, Points
+from knncli.core.arrays import Array, Floats, Ints, Points
 from knncli.core.profile import present, sorted_columns
 from knncli.core.transforms.step import Shape, Step
 
@@ -44,9 +44,14 @@ def _ranks(values: Floats, knots: Floats) -> Floats:
     middles = (first + (count - 1) / 2) / (len(knots) - 1)
     if len(distinct) == 1:
         return np.full(len(values), middles[0])
-    # Not np.interp, whose slopes overflow between knots that are very close.
-    inside = values.clip(distinct[0], distinct[-1])
-    below = np.searchsorted(distinct[1:-1], inside, side="right")
-    share = (inside - distinct[below]) / np.diff(distinct)[below]
+    below, share = between_knots(values, distinct)
     ranks: Floats = middles[below] + share * np.diff(middles)[below]
     return ranks
+
+
+def between_knots(values: Floats, knots: Floats) -> tuple[Ints, Floats]:
+    """The knot below each value, and the share of the way to the next. The ends hold the rest."""
+    # Not np.interp, whose slopes overflow between knots that are very close.
+    inside = values.clip(knots[0], knots[-1])
+    below = np.searchsorted(knots[1:-1], inside, side="right")
+    return below, (inside - knots[below]) / np.diff(knots)[below]

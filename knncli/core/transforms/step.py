@@ -1,11 +1,12 @@
 """What every preprocessing step provides."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from knncli.core.arrays import Array, Points
+from knncli.core.arrays import Array, Ints, Points
 
 
 class Shape(NamedTuple):
@@ -27,6 +28,8 @@ class Step:
     """
 
     name: ClassVar[str]  # in the model file
+    saturates: ClassVar[bool] = False  # whether a far row can come out as near as any other
+    keeps_columns: ClassVar[bool] = True  # whether each coordinate is still one column's
 
     def transform(self, rows: Points) -> Points:
         raise NotImplementedError
@@ -41,6 +44,10 @@ class Step:
     def checked_shape(self, given: Shape) -> Shape:
         """What rows of this shape become. Raises ValueError if the arrays do not suit them."""
         raise NotImplementedError
+
+    def recoded(self, earlier_codes: Sequence[Ints]) -> "Step":
+        """See `Pipeline.recoded`. Only a step that knows single levels has anything to do."""
+        return self
 
     def arrays(self) -> dict[str, Array]:
         return {item.name: getattr(self, item.name) for item in fields(self)}

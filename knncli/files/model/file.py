@@ -1,6 +1,7 @@
 """Write a model, and read one back without trusting it."""
 
 import json
+import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,13 +16,15 @@ from knncli import limits
 from knncli.core.arrays import Array, Points
 from knncli.core.predict.targets import Labels, Quantities, Targets
 from knncli.core.profile import Profile
+from knncli.core.selection.scores import metric_names
+from knncli.core.selection.tuning import Tested
 from knncli.core.transforms.pipeline import STEPS, Pipeline
 from knncli.core.transforms.step import Shape, has_form
 from knncli.errors import KnnError
 from knncli.files.model.archive import read_arrays
 from knncli.files.model.migrate import MIGRATIONS
 from knncli.files.sources import reading_errors, require_path
-from knncli.model import Model, check_metric
+from knncli.model import Model, Tuning, check_metric
 from knncli.settings import Settings
 from knncli.table.dataset import Dataset
 from knncli.table.parse.value_format import ValueFormat
@@ -43,6 +46,8 @@ def _members(model: Model) -> dict[str, Array]:
     header = {
         "settings": asdict(model.settings),
         "schema": schema,
+        "tuning": model.tuning and asdict(model.tuning),
+        "importance": model.tested_importance,
         "stored_ids": list(data.ids),
         "pipeline": {"steps": [step.name for step in pipeline.steps], "learned": pipeline.learned},
     }
@@ -239,4 +244,30 @@ def _model(header: dict[str, Any], arrays: dict[str, Array]) -> Model:
     )
     check_metric(schema, settings)
     profile = Profile(*_finite(arrays, "profile", (len(fields(Profile)), len(schema.numeric))))
-    return Model(data, settings, profile, _pipeline(header["pipeline"], arrays, data.points))
+    pipeline = _pipeline(header["pipeline"], arrays, data.points)
+    if (importance := header.get("importance")) is not None:
+        _require(
+            set(importance) == set(schema.names())
+            and all(0 <= one <= 1 for one in importance.values()),
+            "importance",
+        )
+    return Model(data, settings, profile, pipeline, _tuning(header.get("tuning"), data), importance)
+
+
+def _tuning(saved: dict[str, Any] | None, data: Dataset) -> Tuning | None:
+    def tested(one: dict[str, Any]) -> Tested:
+        for metrics in (one["metrics"], one["baseline"]):
+            _require(
+                {metric_names(data.targets)[0], saved and saved["select"]} <= set(metrics), "tuning"
+            )
+            _require(
+                all(value is None or math.isfinite(value) for value in metrics.values()), "tuning"
+            )
+        _require(int(one["rows"]) > 0, "tuning")
+        return Tested(int(one["rows"]), one["metrics"], one["baseline"])
+
+    if saved is None:
+        return None
+    _texts([saved["select"], saved["group"] or "", saved["time"] or ""], "tuning")
+    latest = saved["latest"] and tested(saved["latest"])
+    return Tuning(saved["select"], tested(saved["tested"]), saved["group"], saved["time"], latest)

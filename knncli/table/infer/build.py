@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from knncli.core.arrays import Array, Ints, Points, narrowest
-from knncli.errors import KnnError, listed, quoted
+from knncli.core.arrays import Array, Floats, Ints, Points, narrowest
+from knncli.errors import KnnError, counted, listed, quoted
 from knncli.options import Reading
 from knncli.table.batch import Batch, Origin
 from knncli.table.dataset import Dataset, require_features
@@ -14,13 +14,13 @@ from knncli.table.infer.column_names import has_id_name
 from knncli.table.infer.gather import Gathered
 from knncli.table.infer.kinds import COUNTER, Column
 from knncli.table.infer.labels import read_targets
-from knncli.table.infer.roles import Roles
+from knncli.table.infer.roles import TIME, Roles
 from knncli.table.names import is_unnamed
 from knncli.table.parse.dates import looks_dated
 from knncli.table.parse.levels import respelled, twins
 from knncli.table.parse.numbers import is_missing, looks_numeric
 from knncli.table.parse.value_format import ValueFormat
-from knncli.table.schema import CATEGORY, NUMBER, Feature, Schema
+from knncli.table.schema import CATEGORY, DATE, NUMBER, Feature, Schema
 
 
 def build_dataset(
@@ -38,8 +38,16 @@ def build_dataset(
     ids = list(roles.ids) or [
         name for name in roles.bystanders if Column(name, table.batches).can_name_rows
     ]
+    times = None
+    if roles.time:
+        time, times = _times(Column(roles.time, table.batches), positions)
     for name in roles.candidates:
-        if name in table.numeric:
+        if name == roles.time and times is not None and time.kind == DATE:
+            features.append(time)
+            encoded[name] = times
+        elif name == roles.time:
+            reasons[name] = TIME
+        elif name in table.numeric:
             features.append(Feature(name, NUMBER))
         elif reason := _reason_to_leave_out(column := Column(name, table.batches), roles):
             reasons[name] = reason
@@ -72,6 +80,7 @@ def build_dataset(
         name for name in ids if not (roles.ids or has_id_name(name) or reasons[name] == COUNTER)
     }
     id_texts = {name: Column(name, table.batches).texts() for name in ids}
+    groups = Column(roles.group, table.batches).levels[1][rows] if roles.group else None
     return Dataset(
         schema,
         points,
@@ -80,7 +89,23 @@ def build_dataset(
         id_texts,
         total,
         frozenset(guessed),
+        groups,
+        times,
+        roles.time,
     )
+
+
+def _times(column: Column, rows: Ints) -> tuple[Feature, Floats]:
+    advice = " --time needs a date or a number in every row."
+    if column.date_share > 0.5:
+        feature, values = column.dates(advice)
+    else:
+        feature, values = Feature(column.name, NUMBER), column.numbers(advice)
+    if gaps := int(np.isnan(values[rows]).sum()):
+        raise KnnError(
+            f"Column {quoted(column.name)} is missing in {counted(gaps, 'row')}.{advice}"
+        )
+    return feature, values[rows]
 
 
 def _stored_format(batches: list[Batch], reading: Reading) -> ValueFormat:

@@ -177,7 +177,7 @@ class Column:
         if is_tick_box or max(self.date_share, self.number_share) <= 0.5:
             return self.as_category()
         if self.date_share > 0.5:
-            return self._dates(advice)
+            return self.dates(advice)
         return Feature(self.name, NUMBER, is_duration=self.is_duration), self.numbers(advice)
 
     def as_category(self) -> tuple[Feature, Array]:
@@ -205,7 +205,7 @@ class Column:
             parts = read(read_durations)
         return self._joined(parts, NUMBER, advice)
 
-    def _dates(self, advice: str) -> tuple[Feature, Array]:
+    def dates(self, advice: str) -> tuple[Feature, Array]:
         dated = Column(
             self.name, [batch for part in self.files for batch in part._with_date_format()]
         )

@@ -6,17 +6,18 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 from knncli.errors import UsageError, quoted
-from knncli.options import Columns
+from knncli.options import Columns, Selection
 from knncli.table.batch import Origin
 from knncli.table.infer.column_names import has_id_name
 from knncli.table.names import is_unnamed, match_names
 
+TIME = "the --time column"
 # What pandas calls an index in Parquet, and one that was read back from CSV as a column.
 _SAVED_INDEX = r"__index_level_\d+__|Unnamed: 0(\.\d+)*"
 
 
-def named_columns(options: Columns, group: str | None) -> tuple[str, ...]:
-    single = [name for name in (options.target, group) if name]
+def named_columns(options: Columns, selection: Selection) -> tuple[str, ...]:
+    single = [name for name in (options.target, selection.group, selection.time) if name]
     return (*single, *options.features, *options.ignore, *options.id, *options.categorical)
 
 
@@ -27,6 +28,7 @@ class Roles:
     header: Sequence[str]
     target: str | None
     group: str | None
+    time: str | None  # only tuning may use it as a feature, and then only its calendar parts
     ids: tuple[str, ...]
     forced: frozenset[str]  # features, even if they look like identifiers
     categorical: frozenset[str]
@@ -35,10 +37,12 @@ class Roles:
     index: frozenset[str]  # a DataFrame's
 
     @classmethod
-    def of(cls, origin: Origin, options: Columns, group: str | None) -> "Roles":
+    def of(cls, origin: Origin, options: Columns, selection: Selection) -> "Roles":
         header = origin.located.header
-        own = match_names(named_columns(options, group), header)
-        target, group = own.get(options.target or ""), own.get(group or "")
+        own = match_names(named_columns(options, selection), header)
+        target, group, time = (
+            own.get(name or "") for name in (options.target, selection.group, selection.time)
+        )
         features, ignored, ids, categorical = (
             tuple(dict.fromkeys(own[name] for name in names))
             for names in (options.features, options.ignore, options.id, options.categorical)
@@ -48,6 +52,7 @@ class Roles:
             ("--ignore", ignored),
             ("--id", ids),
             ("--group", [group]),
+            ("--time", [time]),
         ):
             if target and target in names:
                 raise UsageError(f"The target {quoted(target)} cannot also be in {flag}.")
@@ -57,6 +62,8 @@ class Roles:
         excluded |= {name: "the --group column" for name in [group] if name and name not in chosen}
         excluded |= dict.fromkeys(ignored, "in --ignore")
         excluded |= {name: "identifier, from --id" for name in ids if name not in chosen}
+        if time and not selection.tune:
+            excluded.setdefault(time, TIME)
         excluded.pop(target or "", None)
         forced = frozenset(features + categorical)
         saved_index = (name for name in header if re.fullmatch(_SAVED_INDEX, name))
@@ -65,6 +72,7 @@ class Roles:
             header,
             target,
             group,
+            time,
             ids,
             forced,
             frozenset(categorical),
