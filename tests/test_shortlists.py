@@ -9,6 +9,7 @@ from reference import Reference
 from knncli import KNN
 from knncli.core.arrays import Points
 from knncli.core.search import plan
+from knncli.core.search.dense import Dense
 from knncli.core.search.flat import Flat
 from knncli.core.search.kernels.bytewise import ByteKernel
 from knncli.core.search.kernels.packed import PackedKernel
@@ -32,26 +33,28 @@ METRICS = [
 ]  # fmt: skip
 
 
-def trees(frame, rows):
-    return plan.tree_maker(frame, Points(rows.numbers(slice(None)), rows.codes))
+def trees(space, rows):
+    return plan.tree_maker(space, Points(rows.numbers(slice(None)), rows.codes))
 
 
-def projection(frame, rows, k):
+def projection(space, rows, k):
     directions, _ = principal_directions(rows.numbers(slice(None)), 3)
-    kernel = plan.float_kernels(frame)[0]
-    return Projection(rows, directions, lambda points: plan.tree_maker(frame, points)(kernel))
+    kernel = plan.float_kernels(space)[0]
+    return Projection(rows, directions, lambda points: plan.tree_maker(space, points)(kernel))
 
 
-def rounded(frame, rows, k):
-    return Flat((PackedKernel if frame.power == 2 else ByteKernel)(frame, rows), k)
+def rounded(space, rows, k):
+    return Flat((PackedKernel if space.power == 2 else ByteKernel)(space, rows), k)
 
 
 PATHS = {
-    "flat32": lambda frame, rows, k: Flat(plan.float_kernels(frame)[0](rows), k),
-    "flat64": lambda frame, rows, k: Flat(plan.float_kernels(frame)[1](rows), k),
-    "flat columns": lambda frame, rows, k: Flat(plan.float_kernels(frame)[-1](rows), k),
-    "tree32": lambda frame, rows, k: trees(frame, rows)(plan.float_kernels(frame)[0]),
-    "tree64": lambda frame, rows, k: trees(frame, rows)(plan.float_kernels(frame)[1]),
+    "flat32": lambda space, rows, k: Flat(plan.float_kernels(space)[0](rows), k),
+    "flat64": lambda space, rows, k: Flat(plan.float_kernels(space)[1](rows), k),
+    "flat columns": lambda space, rows, k: Flat(plan.float_kernels(space)[-1](rows), k),
+    "dense32": lambda space, rows, k: Dense(plan.float_kernels(space)[0](rows)),
+    "dense64": lambda space, rows, k: Dense(plan.float_kernels(space)[1](rows)),
+    "tree32": lambda space, rows, k: trees(space, rows)(plan.float_kernels(space)[0]),
+    "tree64": lambda space, rows, k: trees(space, rows)(plan.float_kernels(space)[1]),
     "rounded": rounded,
     "projection": projection,
     "scan": None,
@@ -63,7 +66,7 @@ def force(monkeypatch, path):
     monkeypatch.setattr(
         plan,
         "shortlists",
-        lambda frame, rows, sample, k, indexed: iter([PATHS[path](frame, rows, k)]),
+        lambda space, rows, sample, k, indexed: iter([PATHS[path](space, rows, k)]),
     )
 
 

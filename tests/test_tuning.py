@@ -14,6 +14,7 @@ from knncli.core.arrays import Points
 from knncli.core.predict.targets import Labels, Quantities
 from knncli.core.selection import encoder, recipes, training
 from knncli.core.selection.inputs import Inputs
+from knncli.core.selection.thresholds import find_thresholds
 from knncli.files.csv import reader as delimited
 
 
@@ -143,7 +144,7 @@ def test_the_embeddings_gradients_match_finite_differences(has_classes):
     targets = (
         Labels(values, 3, weights=weights) if has_classes else Quantities(values, weights=weights)
     )
-    model, blocks = encoder.Encoder(Inputs.fit(points), 4), np.arange(size) // 2
+    model, blocks = encoder.Encoder(Inputs.fit(points, targets), 4), np.arange(size) // 2
     located, kept = model.inputs.slots.locate(points), 2.0 * rng.integers(2, size=(size, 192))
     start = model.initial(rng) + rng.normal(size=len(model.zeros())) / 30
 
@@ -171,6 +172,12 @@ def test_the_embeddings_gradients_match_finite_differences(has_classes):
         assert gradient @ step == pytest.approx(
             (loss(start + step) - loss(start - step)) / 2, rel=1e-4
         ), name
+
+
+def test_thresholds_are_those_of_the_rule_behind_the_labels():
+    numbers = np.random.default_rng(0).integers(100, size=(3000, 3)).astype(float)
+    labels = Labels(((numbers[:, 0] > 62) & (numbers[:, 1] <= 17)) * 1, 2)
+    assert [list(values) for values in find_thresholds(numbers, labels)] == [[62], [17], []]
 
 
 def test_the_score_is_honest_on_random_labels_and_what_was_given_stays(cli):

@@ -9,8 +9,9 @@ import numpy as np
 
 from knncli.core.arrays import Points, spread_sample
 from knncli.core.search.coordinates import SearchCoordinates
+from knncli.core.search.dense import Dense
 from knncli.core.search.flat import Flat
-from knncli.core.search.kernels.base import KernelMaker, Rows
+from knncli.core.search.kernels.base import Kernel, KernelMaker, Rows
 from knncli.core.search.kernels.bytewise import ByteKernel
 from knncli.core.search.kernels.columns import ColumnKernel
 from knncli.core.search.kernels.packed import PackedKernel
@@ -25,6 +26,8 @@ FEWEST_INDEXED = 1000  # queries, and rows; fewer cannot repay a tree or a proje
 FEWEST_PROJECTED = 128  # columns
 MOST_PACKED = 96  # columns
 MOST_SPLIT = 64  # columns that a tree may split
+FEWEST_DENSE = 15  # neighbours, for a sweep that keeps all its values
+MOST_DENSE = 20_000  # rows
 TREE_CONTRAST = 0.2  # see `contrast`: a tree is tried below this
 ROUNDING_CONTRAST = 0.1  # and whole numbers, which blur near rows, above this
 
@@ -65,7 +68,7 @@ def shortlists(
     """The shortlists that suit the table, fastest first and most precise last."""
     kernels = float_kernels(space)
     if not indexed:
-        yield from (Flat(kernel(rows), k) for kernel in kernels)
+        yield from (_sweep(kernel(rows), k) for kernel in kernels)
         return
 
     numbers_only = not len(space.mismatch)
@@ -82,7 +85,15 @@ def shortlists(
         yield from _rounded(space, rows, k)
     for kernel in kernels:
         tree = trees(kernel) if trees else None
-        yield tree if tree and tree.prunes(sample, k) else Flat(kernel(rows), k)
+        yield tree if tree and tree.prunes(sample, k) else _sweep(kernel(rows), k)
+
+
+def _sweep(kernel: Kernel, k: int) -> Shortlist:
+    reopened = k * (0.6 * kernel.width + 4)  # what a flat sweep pays for, in rows
+    is_dense = (
+        kernel.power == 2 and k >= FEWEST_DENSE and kernel.size <= min(30 * reopened, MOST_DENSE)
+    )
+    return Dense(kernel) if is_dense else Flat(kernel, k)
 
 
 def _rounded(space: SearchCoordinates, rows: Rows, k: int) -> Iterator[Shortlist]:

@@ -1,14 +1,17 @@
-"""Lay out the table of vectors that an embedding's cells look up. No target shapes it."""
+"""Lay out the table of vectors that an embedding's cells look up."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from knncli.core.arrays import Array, Floats, Ints, Points, offsets, run_starts
+from knncli.core.predict.targets import Targets
 from knncli.core.profile import present, sorted_columns
+from knncli.core.selection.thresholds import find_thresholds
 from knncli.core.transforms.embedding import Slots
 
 RAMPS = 48  # between a column's knots
+THRESHOLD_STEP = 5  # times as fast as another ramp, one at a threshold learns
 MOST_LEVELS = 255  # of a category that get a slot of their own
 SOFT_LIMIT = 3  # standard deviations, which a standardised value approaches but never reaches
 
@@ -34,9 +37,13 @@ class Inputs:
         return len(self.slots.knots) + len(self.slots.knot_counts)
 
     @classmethod
-    def fit(cls, points: Points) -> "Inputs":
+    def fit(cls, points: Points, targets: Targets) -> "Inputs":
         columns = [present(values) for values in sorted_columns(points.numbers)]
-        knots = [_knots(values) for values in columns]
+        cuts = find_thresholds(points.numbers, targets)
+        knots = [
+            _with_cuts(_knots(values), values, own)
+            for values, own in zip(columns, cuts, strict=True)
+        ]
         levels = [_level_slots(codes) for codes in points.codes.T]
         knot_counts = np.array([len(one) for one in knots], np.intp)
         sizes = np.array(
@@ -57,9 +64,10 @@ class Inputs:
         share = share / np.maximum(np.bincount(run, share), 1e-9)[run]
         share[(run >= len(knots)) & (run < 2 * len(knots))] = 0
         standardised, step_size = np.zeros(len(run)), np.ones(len(run))
-        for start, values, own in zip(starts, columns, knots, strict=False):
+        for start, values, own, below in zip(starts, columns, knots, cuts, strict=False):
             span = slice(start, start + len(own))
             standardised[span] = _standardised(own, values, share[span])
+            step_size[start + np.searchsorted(own, below) + 1] = THRESHOLD_STEP
             step_size[start] = 0  # the first knot has no rise
         column = np.where(run < len(knots), run, run - len(knots))
         as_columns = (one[:, None].astype(np.float32) for one in (share, standardised, step_size))
@@ -84,6 +92,12 @@ def _knots(ordered: Floats) -> Floats:
     picks = np.searchsorted(reach, np.linspace(0, reach[-1], RAMPS + 1)).clip(max=len(first) - 1)
     knots: Floats = ordered[first[np.unique(picks)]] + 0.0
     return knots
+
+
+def _with_cuts(knots: Floats, ordered: Floats, below: Floats) -> Floats:
+    """A knot on each side of every cut, so that the ramp between them is a step."""
+    above = ordered[np.searchsorted(ordered, below, side="right")]
+    return np.unique(np.concatenate([knots, below, above]) + 0.0)
 
 
 def _standardised(knots: Floats, values: Floats, share: Floats) -> Floats:

@@ -30,12 +30,12 @@ DROPOUT = 0.15
 WARM_UP = 10  # steps
 AVERAGING = 0.01  # the share of the newest weights in their running average, which is what is kept
 PATIENCE = 4  # checks with no gain
-MOST_INPUTS = 1024  # the cells' vectors shrink to fit
+VECTOR_SIZES = {12: 8, 18: 6, 256: 4}  # of a cell, up to each number of columns; and then 2
 MOST_CHECKED = 1500  # rows on each side of a check
-MOST_RANKS = 24  # columns
-LEAST_RANK_WEIGHT = 0.05  # of the largest
+MOST_RANKS = 20  # columns
+LEAST_RANK_WEIGHT = 0.1  # of the largest
 MOST_RANKED_ROWS = 20_000
-VARIANCE_KEPT = 0.995
+VARIANCE_KEPT = 0.99
 
 
 class Trained(NamedTuple):
@@ -59,8 +59,9 @@ class _Rows(NamedTuple):
 
 class Trainer:
     def __init__(self, points: Points, targets: Targets, blocks: Ints | None) -> None:
-        inputs = Inputs.fit(points)
-        self._encoder = Encoder(inputs, int(np.clip(MOST_INPUTS // inputs.columns // 2 * 2, 2, 8)))
+        inputs = Inputs.fit(points, targets)
+        size = next((size for most, size in VECTOR_SIZES.items() if inputs.columns <= most), 2)
+        self._encoder = Encoder(inputs, size)
         self._blocks = blocks
         self._centre, self._spread = np.mean(targets.values), np.std(targets.values) or 1
         self._rows = self._located(points, targets)
