@@ -8,15 +8,18 @@ import pandas as pd
 
 from knncli.core.arrays import Array, Points
 from knncli.core.diagnostics.importance import training_importance
+from knncli.core.predict.conformal import Calibration
 from knncli.core.predict.predictor import Predictor
 from knncli.core.predict.targets import Labels, Quantities, Targets
+from knncli.core.predict.threshold import Threshold
 from knncli.core.profile import Profile
 from knncli.core.search.searcher import require_rows
 from knncli.core.selection.tuning import Tested
+from knncli.core.selection.unseen import Unseen, leave_one_out
 from knncli.core.threads import once
 from knncli.core.transforms.fitting import fit_pipeline, varying_columns
 from knncli.core.transforms.pipeline import Pipeline
-from knncli.errors import KnnError, UsageError, listed
+from knncli.errors import KnnError, UsageError, listed, quoted
 from knncli.settings import Settings
 from knncli.table.batch import Batch
 from knncli.table.dataset import Dataset
@@ -66,6 +69,8 @@ class Model:
     pipeline: Pipeline
     tuning: Tuning | None = None
     tested_importance: dict[str, float] | None = None  # by feature
+    held_out: Calibration | None = None  # from tuning
+    threshold: Threshold | None = None
     saved_format: int | None = None  # of the file that it was loaded from
 
     @classmethod
@@ -89,14 +94,49 @@ class Model:
 
     def refitted(self, data: Dataset) -> "Model":
         """On other rows with the same columns. Only a learned pipeline is kept."""
-        if not self.pipeline.learned:
-            return Model.fit(data, self.settings)
-        pairs = zip(self.schema.categories, data.schema.categories, strict=True)
-        earlier_codes = [
-            old.known.codes(new.known.array, self.schema.value_format) for old, new in pairs
-        ]
-        model = Model.fit(data, self.settings, self.pipeline.recoded(earlier_codes))
-        return replace(model, tested_importance=self.tested_importance)
+        value_format, pipeline = self.schema.value_format, None
+        if self.pipeline.learned:
+            pairs = zip(self.schema.categories, data.schema.categories, strict=True)
+            pipeline = self.pipeline.recoded(
+                [old.known.codes(new.known.array, value_format) for old, new in pairs]
+            )
+        model, held_out, threshold = (
+            Model.fit(data, self.settings, pipeline),
+            self.held_out,
+            self.threshold,
+        )
+        if self.classes:
+            codes = data.schema.labels.codes(self.schema.labels.array, value_format)
+            if held_out:
+                labels = codes[held_out.outcomes]
+                held_out = Calibration(labels[labels >= 0], held_out.confidence[labels >= 0])
+            if threshold and codes[threshold.label] < 0:
+                label = quoted(self.classes[threshold.label])
+                raise KnnError(f"The model has a threshold for {label}, which no new row has.")
+            threshold = threshold and Threshold(int(codes[threshold.label]), threshold.probability)
+        if not pipeline:
+            return replace(model, threshold=threshold)
+        return replace(
+            model, tested_importance=self.tested_importance, held_out=held_out, threshold=threshold
+        )
+
+    def unseen(self, label: int | None = None) -> Unseen:
+        """Training rows, each predicted without itself."""
+        if self.pipeline.learned:
+            raise KnnError(
+                "This model's metric was learned from all its rows, and it kept no scores on "
+                "unseen ones, so its coverage cannot be known. Fit it again with --tune."
+            )
+        require_rows(
+            self.settings.k,
+            len(self.data) - 1,
+            "the training set, without the row that is predicted,",
+        )
+        return leave_one_out(self.predictor, label)
+
+    @property
+    def calibration(self) -> Calibration:
+        return self.held_out or self.unseen().calibration
 
     @once
     def importance(self) -> dict[str, float] | None:
@@ -116,7 +156,9 @@ class Model:
 
     @once
     def predictor(self) -> Predictor:
-        return Predictor(self.data.points, self.data.targets, self.pipeline, self.settings)
+        return Predictor(
+            self.data.points, self.data.targets, self.pipeline, self.settings, self.threshold
+        )
 
     def encode(self, batch: Batch) -> Encoded:
         """The one way from a table's cells to the rows that `predictor` takes."""

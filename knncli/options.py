@@ -75,6 +75,7 @@ class Reading:
         return self.decimal or {".": ",", ",": "."}.get(self.thousands or "")
 
 
+_SHARE = number("between 0 and 1", lambda share: 0 < share < 1)
 TASKS = ("classification", "regression")
 
 
@@ -143,11 +144,79 @@ class Selection:
         str.strip,
         default=None,
     )
+    row_weight: str | None = option(
+        "Multiply each training row's vote, and its part in the scores, by this column.",
+        "COL",
+        str.strip,
+        default=None,
+    )
     seed: int = option("Seeds every random choice.", "N", whole_number(0), default=0)
 
     def __post_init__(self) -> None:
         if self.group and self.time:
             raise UsageError("Give --group or --time, not both.")
+
+
+@dataclass(frozen=True)
+class Goal:
+    """What fit chooses a threshold for."""
+
+    heading = "Decisions"
+
+    recall: tuple[str, float] | None = option(
+        "Store the threshold that finds this share of a class's rows.",
+        "LABEL=R",
+        parsers.labelled_share,
+        default=None,
+    )
+    precision: tuple[str, float] | None = option(
+        "Or the one at which this share of its predictions is right.",
+        "LABEL=P",
+        parsers.labelled_share,
+        default=None,
+    )
+
+    def __post_init__(self) -> None:
+        if self.recall and self.precision:
+            raise UsageError("Give --recall or --precision, not both.")
+
+    @property
+    def figure(self) -> str:
+        return "recall" if self.recall else "precision"
+
+    @property
+    def given(self) -> tuple[str, float] | None:
+        return self.recall or self.precision
+
+
+@dataclass(frozen=True)
+class Decisions:
+    heading = "Decisions"
+
+    threshold: tuple[str, float] | None = option(
+        "Predict LABEL from this probability up, and the best other class below it.",
+        "LABEL=P",
+        parsers.labelled_share,
+        default=None,
+    )
+    coverage: float | None = option(
+        "Give intervals, or sets of labels, that hold the truth for this share of rows.",
+        "SHARE",
+        _SHARE,
+        default=None,
+    )
+
+
+@dataclass(frozen=True)
+class Comparing:
+    heading = "Comparing"
+
+    versus: str | None = option(
+        "Score this model on the same rows, and report the gain over it.", "MODEL", default=None
+    )
+    select: str | None = option(
+        "The figure to lead with and compare by. Default: accuracy or rmse.", "NAME", default=None
+    )
 
 
 @dataclass(frozen=True)
@@ -165,7 +234,7 @@ class Folding:
     holdout: float | None = option(
         "Test once, on this share of the rows.",
         "SHARE",
-        number("between 0 and 1", lambda share: 0 < share < 1),
+        _SHARE,
         default=None,
     )
     no_shuffle: bool = switch("Rows are in time order: test on unbroken runs of them.")

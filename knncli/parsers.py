@@ -118,3 +118,12 @@ def fold_count(text: str) -> int | str:
         raise ValueError(
             f"must be 'loo' or a whole number from 2 up, not {quoted(text)}."
         ) from None
+
+
+def labelled_share(text: str) -> tuple[str, float]:
+    label, _, value = text.rpartition("=")
+    if not label.strip():
+        raise ValueError(f"must be a label and a share, such as yes=0.8, not {quoted(text)}.")
+    return label.strip(), float(
+        number("given a share from 0 to 1", lambda share: 0 <= share <= 1)(value)
+    )

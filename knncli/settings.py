@@ -41,6 +41,7 @@ class Settings:
     class_weight: str = "none"
     task: str = "classification"
     temperature: float | None = None  # of softmax weights; None means the rows' typical gap
+    smoothing: float | None = None  # the share of each vote that tuning spreads over all classes
 
     def __post_init__(self) -> None:
         for name, check in _CHECKS.items():
@@ -49,6 +50,8 @@ class Settings:
             object.__setattr__(
                 self, "temperature", parsed("temperature", _TEMPERATURE, self.temperature)
             )
+        if self.smoothing is not None and not 0 <= self.smoothing < 1:
+            raise UsageError("smoothing must be a share.")
         if self.class_weight != "none" and self.task == "regression":
             raise UsageError("--class-weight applies to classification, not to regression.")
 

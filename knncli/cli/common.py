@@ -39,15 +39,14 @@ class Common:
         self,
         data: Sequence[str] | None,
         reading: Reading,
-        model: str | None = None,
-        *,
+        *models: str | None,
         show_progress: bool = True,
     ) -> Iterator["Context"]:
         """No `data` means no tables, and an empty list means standard input."""
         from knncli.commands.shared.context import start_context
 
         with progress_bar(shown=show_progress and not self.quiet) as progress:
-            context = start_context(data, reading, (model, self.config), progress, self.threads)
+            context = start_context(data, reading, (*models, self.config), progress, self.threads)
             yield context
         if not self.quiet:
             for warning in context.warnings:

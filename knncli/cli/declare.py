@@ -93,6 +93,8 @@ def _parse(label: str, option: Option, typed: bool | str | list[str]) -> Any:
     if not option.metavar:
         return _SWITCH_WORDS[parsed(label, one_of(_SWITCH_WORDS), typed)]
     if not option.repeatable:
+        if isinstance(typed, list) and "=" in option.metavar and len(typed) == 1:
+            typed = typed[0]  # a mapping with one key
         if isinstance(typed, list):
             raise UsageError(f"{label} takes one value, not a list.")
         return parsed(label, option.parse, typed)
@@ -115,7 +117,7 @@ def _from_config(
             raise UsageError(f"{path}: {quoted(key)} is given twice.")
         option = _option(declared[name][0])
         if isinstance(value, dict):
-            if option.metavar != "NAME=VALUE":
+            if "=" not in option.metavar:
                 raise UsageError(f"{path}: {key} does not take names and values.")
             value = [f"{figure}={limit}" for figure, limit in value.items()]
         elif isinstance(value, list) and option.parse is column_names:

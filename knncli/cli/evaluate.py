@@ -2,7 +2,7 @@ from dataclasses import dataclass
 
 from knncli.cli.common import Reporting
 from knncli.cli.declare import Data, ModelPath
-from knncli.options import Cluster, Gates, Reading, option
+from knncli.options import Cluster, Comparing, Decisions, Gates, Reading, option
 
 
 @dataclass(frozen=True)
@@ -10,7 +10,7 @@ class Options:
     heading = "Output"
 
     plot: str | None = option(
-        "Draw the confusion matrix, or predicted against true: .png, .svg or .pdf.",
+        "Draw the confusion matrix and curves, or predicted against true: .png, .svg or .pdf.",
         "FILE",
         default=None,
     )
@@ -20,6 +20,8 @@ def evaluate(
     model: ModelPath,
     data: Data,
     own: Options,
+    decisions: Decisions,
+    comparing: Comparing,
     gates: Gates,
     reading: Reading,
     cluster: Cluster,
@@ -28,6 +30,7 @@ def evaluate(
     """Compare a model's predictions with known targets.
 
     A gate names rows, a metric, or a class figure such as recall:setosa.
+    With --versus it may name gain, gain_low or gain_high.
 
     Example: `knncli evaluate model.npz test.csv --min accuracy=0.95`
     """
@@ -38,10 +41,10 @@ def evaluate(
     from knncli.report.scores import evaluation_json, show_evaluation
 
     with (
-        common.running(data, reading, model) as context,
+        common.running(data, reading, model, comparing.versus) as context,
         open_picture(own.plot, context) as draw,
     ):
-        result = evaluate(context, load(model), gates, cluster.scheduler)
+        result = evaluate(context, load(model), decisions, comparing, gates, cluster.scheduler)
         draw(lambda figure: draw_evaluation(figure, result))
     common.report(
         context, lambda: evaluation_json(result), lambda: show_evaluation(result), result.gates

@@ -2,7 +2,7 @@ from dataclasses import dataclass
 
 from knncli.cli.common import Reporting
 from knncli.cli.declare import Data
-from knncli.options import Columns, Reading, Selection, option
+from knncli.options import Columns, Goal, Reading, Selection, option
 from knncli.settings import Grid
 
 
@@ -26,6 +26,7 @@ def fit(
     columns: Columns,
     grid: Grid,
     selection: Selection,
+    goal: Goal,
     reading: Reading,
     common: Reporting,
 ) -> None:
@@ -38,8 +39,8 @@ def fit(
 
     with common.running(data, reading) as context:
         if own.from_:
-            model = refit(context, own.from_, columns, grid, selection, own.output)
+            model = refit(context, own.from_, columns, grid, selection, goal, own.output)
         else:
-            model = fit(context, columns, grid, selection, own.output)
+            model = fit(context, columns, grid, selection, goal, own.output)
     if common.json or not common.quiet:
         common.report(context, lambda: model_json(model), lambda: show_fitted(model, own.output))

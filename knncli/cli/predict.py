@@ -3,7 +3,7 @@ import sys
 from knncli.cli.common import Common, enforce
 from knncli.cli.declare import ModelPath, OptionalData
 from knncli.errors import counted
-from knncli.options import Cluster, Extras, Gates, Reading, Writing
+from knncli.options import Cluster, Decisions, Extras, Gates, Reading, Writing
 from knncli.report.messages import on_terminal, say
 
 
@@ -12,6 +12,7 @@ def predict(
     data: OptionalData,
     writing: Writing,
     extras: Extras,
+    decisions: Decisions,
     gates: Gates,
     reading: Reading,
     cluster: Cluster,
@@ -29,7 +30,7 @@ def predict(
 
     rows_on_screen = not writing.output and sys.stdout.isatty()
     with common.running(data or [], reading, model, show_progress=not rows_on_screen) as context:
-        result = predict(context, load(model), extras, writing, gates, cluster.scheduler)
+        result = predict(context, load(model), extras, decisions, writing, gates, cluster.scheduler)
     enforce(result.gates)
     if writing.output and on_terminal() and not common.quiet:
         say("", f"Wrote {counted(result.rows, 'row')} to {writing.output}")

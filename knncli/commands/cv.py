@@ -32,8 +32,8 @@ from knncli.core.selection.scores import (
     Metrics,
     Objective,
     Scores,
+    baseline_score,
     no_scores,
-    score,
 )
 from knncli.core.selection.tuning import Tuner
 from knncli.core.selection.validation import Trial, cross_validate, score_predictor
@@ -138,7 +138,7 @@ def cv(
         verdicts = judge(gates, score_metrics(ranked[0].scores, data.schema.classes))
         if output and all_passed(verdicts):
             model = (
-                tuned_model(context, data, tuner, selection)
+                tuned_model(context, data, tuner, selection)[0]
                 if tuned
                 else Model.fit(data, ranked[0].settings)
             )
@@ -167,8 +167,8 @@ def _tune_each(
 def _baseline(problem: Problem, splits: list[Split] | None) -> Scores:
     targets = problem.targets
     if splits is None or sum(len(split.test) for split in splits) == len(targets):
-        return score(targets, targets.baseline)
-    by_split = (score(targets[split.test], targets[split.train].baseline) for split in splits)
+        return baseline_score(targets, targets)
+    by_split = (baseline_score(targets[split.test], targets[split.train]) for split in splits)
     return sum(by_split, no_scores(targets))
 
 

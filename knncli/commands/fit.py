@@ -1,6 +1,9 @@
 """Read a training table and save a model."""
 
+from dataclasses import replace
+
 from knncli.commands.shared.context import Context
+from knncli.commands.shared.decisions import class_code, with_goal
 from knncli.commands.shared.new_rows import read_new_rows
 from knncli.commands.shared.training import (
     objective_of,
@@ -13,14 +16,18 @@ from knncli.core.selection.tuning import Tuner
 from knncli.errors import KnnError, UsageError, quoted
 from knncli.files.model.file import load
 from knncli.model import Model, usable
-from knncli.options import Columns, Selection
-from knncli.settings import Grid
+from knncli.options import Columns, Goal, Selection
+from knncli.settings import Grid, Settings
 from knncli.table.extend import extended_dataset
 from knncli.table.infer.labels import warn_of_unlabelled
 from knncli.table.names import folded
 
+GRADED_K = 50
 
-def fit(context: Context, columns: Columns, grid: Grid, selection: Selection, path: str) -> Model:
+
+def fit(
+    context: Context, columns: Columns, grid: Grid, selection: Selection, goal: Goal, path: str
+) -> Model:
     settings = planned_settings(context, columns, grid)
     if len(settings) > 1 and not selection.tune:
         raise UsageError(
@@ -32,16 +39,27 @@ def fit(context: Context, columns: Columns, grid: Grid, selection: Selection, pa
         )
     with open_model(context, path) as output:
         data = context.dataset(columns, selection)
+        label = class_code(data.schema, goal.given[0], f"--{goal.figure}") if goal.given else None
         if selection.tune:
             data, _ = usable(data, settings)
-            tuner = Tuner(
-                grid, settings[0].task, objective_of(selection.select, data), selection.seed
-            )
-            model = tuned_model(context, data, tuner, selection)
+            # A threshold needs rows to be ranked well, which accuracy hardly rewards.
+            objective = objective_of(selection.select or ("roc_auc" if goal.given else None), data)
+            tuner = Tuner(grid, settings[0].task, objective, selection.seed, label)
+            model, unseen = tuned_model(context, data, tuner, selection)
         else:
-            model = Model.fit(data, settings[0])
+            model = Model.fit(
+                data, _graded(settings[0], grid, len(data)) if goal.given else settings[0]
+            )
+        if label is not None:
+            model = with_goal(model, goal, label, unseen if selection.tune else model.unseen(label))
         save(context, model, output)
     return model
+
+
+def _graded(settings: Settings, grid: Grid, rows: int) -> Settings:
+    """Five equal votes give only six probabilities, which are too few to set a threshold among."""
+    k = settings.k if grid.k else max(min(GRADED_K, rows // 4), 1)
+    return replace(settings, k=k, weights=settings.weights if grid.weights else "distance")
 
 
 def refit(
@@ -50,11 +68,12 @@ def refit(
     columns: Columns,
     grid: Grid,
     selection: Selection,
+    goal: Goal,
     path: str,
 ) -> Model:
     """New training rows, under an earlier model's columns, settings and learned metric."""
-    own = Columns(columns.target, columns.task), Grid(), Selection(seed=selection.seed)
-    if (columns, grid, selection) != own:
+    own = Columns(columns.target, columns.task), Grid(), Selection(seed=selection.seed), Goal()
+    if (columns, grid, selection, goal) != own:
         raise UsageError(
             "With --from, the model decides the columns and settings. Drop those options."
         )
@@ -63,11 +82,11 @@ def refit(
         target, task = str(earlier.schema.target), earlier.settings.task
         if folded(columns.target or target) != folded(target) or columns.task not in (None, task):
             raise UsageError(f"{earlier_path} is for {task} of {quoted(target)}.")
-        new = read_new_rows(context, earlier, needs_target=True)
+        new = read_new_rows(context, earlier, for_training=True)
         if new.truth is None:
             raise KnnError(f"No row has a value in the target column {quoted(target)}.")
-        data = extended_dataset(earlier.data, new)
-        warn_of_unlabelled(data.rows_read - len(data), target, context.warnings)
+        warn_of_unlabelled(int((~new.truth.present).sum()), target, context.warnings)
+        data = extended_dataset(earlier.data, new, context.warnings)
         context.warnings.extend(earlier.warnings(new.statistics))
         model = earlier.refitted(data)
         save(context, model, output)

@@ -7,7 +7,7 @@ import numpy as np
 from knncli.commands.shared.context import Context
 from knncli.commands.shared.new_rows import read_new_rows
 from knncli.core.arrays import Array, Floats, Ints, spread_sample
-from knncli.core.diagnostics.plane import Plane, column_plane, principal_plane, regions
+from knncli.core.diagnostics.plane import Plane, Regions, column_plane, principal_plane, regions
 from knncli.core.predict.targets import Labels
 from knncli.core.selection.folds import stratified_sample
 from knncli.errors import UsageError, did_you_mean, quoted
@@ -30,8 +30,7 @@ class Scene:
     predictions: Array
     wrong: Array | None
     new_total: int
-    extent: tuple[float, float, float, float]
-    regions: Array  # a prediction for each pixel, bottom row first
+    regions: Regions
 
 
 def scene(context: Context, model: Model, names: tuple[str, ...]) -> Scene:
@@ -54,7 +53,7 @@ def scene(context: Context, model: Model, names: tuple[str, ...]) -> Scene:
     if rows and rows.truth and model.classes:
         wrong = rows.truth.present[picked] & (rows.truth.values[picked] != predictions)
     training, placed = plane.locate(points), plane.locate(new)
-    extent, shading = regions(plane, training, data.targets[shown], placed, model.settings)
+    shading = regions(plane, training, data.targets[shown], placed, model.settings, model.threshold)
     return Scene(
         model,
         columns,
@@ -65,7 +64,6 @@ def scene(context: Context, model: Model, names: tuple[str, ...]) -> Scene:
         predictions,
         wrong,
         total,
-        extent,
         shading,
     )
 

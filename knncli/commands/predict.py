@@ -9,10 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from knncli.commands.shared.context import Context
+from knncli.commands.shared.decisions import Bounds, decided
 from knncli.commands.shared.gates import Gate, all_passed, check_names, dead_column_gates, judge
 from knncli.core.arrays import Mask
+from knncli.core.predict.conformal import Intervals, Sets
 from knncli.core.predict.predictor import Detail, Prediction
 from knncli.errors import KnnError, UsageError, counted, listed
 from knncli.execution.executor import Job
@@ -21,7 +24,7 @@ from knncli.files.reader import read_partitions
 from knncli.files.render import Rendered, Renderer
 from knncli.files.writer import open_table
 from knncli.model import Model
-from knncli.options import Extras, Gates, Writing
+from knncli.options import Decisions, Extras, Gates, Writing
 from knncli.table.batch import Batch
 from knncli.table.encode import Encoded
 from knncli.table.monitoring import SIGNS, InputStatistics
@@ -43,6 +46,7 @@ def predict(
     context: Context,
     model: Model,
     extras: Extras,
+    decisions: Decisions,
     writing: Writing,
     gates: Gates,
     scheduler: str | None,
@@ -50,19 +54,22 @@ def predict(
     check_names(gates, ["rows", *SIGNS])
     if extras.proba and not model.classes:
         raise UsageError("--proba needs a classification model, and this one is for regression.")
+    model, bounds = decided(model, decisions, context.warnings)
     request = model.schema.request(optional=model.schema.ids).keeping(extras.keep, extras.keep_all)
     statistics, first_fault, warnings = InputStatistics(), None, context.warnings
     with open_table(writing, context.inputs) as writer, open_executor(model, scheduler) as executor:
         partitions = read_partitions(context.sources, request, context.reading, executor.is_shared)
         first = next(partitions)
-        scorer = _Scorer(extras, writer.renderer, *_copied(model, first.origin.located, warnings))
+        scorer = _Scorer(
+            extras, bounds, writer.renderer, *_copied(model, first.origin.located, warnings)
+        )
         names = [column.name for column in scorer.columns(model)]
         if clashes := [name for name, count in Counter(names).items() if count > 1]:
             raise KnnError(
                 f"The input's column {listed(clashes)} has the name of an output column. "
                 "Rename it, or use --keep to copy only the others."
             )
-        made = len(names) - len(scorer.ids) - len(scorer.kept)
+        made = len(names) - len(scorer.ids) - len(scorer.kept) + len(model.classes) * bool(bounds)
         job = Job(scorer, max(MOST_OUTPUT_CELLS // made, 1))
         for scored in stream(executor, job, chain([first], partitions)):
             writer.write(scored.rendered)
@@ -111,6 +118,7 @@ class _Scored(NamedTuple):
 @dataclass(frozen=True)
 class _Scorer:
     extras: Extras
+    bounds: Bounds | None
     renderer: Renderer
     ids: list[str]
     kept: dict[str, str]
@@ -121,7 +129,8 @@ class _Scorer:
         if not extras.keep_going:
             encoded.refuse(bad, " --keep-going scores the other rows.")
         wanted: dict[Detail, bool] = {
-            "proba": extras.proba,
+            "proba": extras.proba or isinstance(self.bounds, Sets),
+            "spread": isinstance(self.bounds, Intervals),
             "novelty": extras.novelty,
             "neighbours": extras.neighbors,
         }
@@ -137,7 +146,7 @@ class _Scorer:
         columns += [
             OutputColumn(own, partial(self._kept_cells, name)) for name, own in self.kept.items()
         ]
-        columns += _predicted_columns(model, self.extras)
+        columns += _predicted_columns(model, self.extras, self.bounds, self.renderer.has_types)
         return [*columns, OutputColumn("error", _faults)] if self.extras.keep_going else columns
 
     def _kept_cells(self, name: str, encoded: Encoded, _: Prediction) -> pa.Array:
@@ -162,7 +171,9 @@ def _faults(encoded: Encoded, _: Prediction) -> pa.Array:
     return _spread(pa.array(encoded.faults(np.flatnonzero(encoded.bad)), pa.string()), encoded.bad)
 
 
-def _predicted_columns(model: Model, extras: Extras) -> list[OutputColumn]:
+def _predicted_columns(
+    model: Model, extras: Extras, bounds: Bounds | None, has_lists: bool
+) -> list[OutputColumn]:
     def column(name: str, cells: Callable[[Prediction], pa.Array]) -> OutputColumn:
         return OutputColumn(name, lambda encoded, found: _spread(cells(found), ~encoded.bad))
 
@@ -180,6 +191,15 @@ def _predicted_columns(model: Model, extras: Extras) -> list[OutputColumn]:
         ]
 
     columns = [column("prediction", prediction)]
+    if isinstance(bounds, Intervals):
+        columns.append(
+            column("lower", lambda found: pa.array(bounds.around(found.values, found.spread)[0]))
+        )
+        columns.append(
+            column("upper", lambda found: pa.array(bounds.around(found.values, found.spread)[1]))
+        )
+    elif bounds:
+        columns.append(column("candidates", partial(_candidates, model, bounds, has_lists)))
     if extras.proba:
         columns += map(share, natural_order(model.classes))
     if extras.novelty:
@@ -187,6 +207,17 @@ def _predicted_columns(model: Model, extras: Extras) -> list[OutputColumn]:
     if extras.neighbors:
         columns += chain.from_iterable(map(neighbour, range(model.settings.k)))
     return columns
+
+
+def _candidates(model: Model, sets: Sets, has_lists: bool, found: Prediction) -> pa.Array:
+    order = np.array(natural_order(model.classes))
+    is_candidate = sets.candidates(found.values, found.proba)[:, order]
+    cells = np.flatnonzero(is_candidate)
+    starts = np.searchsorted(cells, np.arange(len(is_candidate) + 1) * len(order))
+    lists = pa.LargeListArray.from_arrays(
+        starts, model.schema.labels.array.take(order[cells % len(order)])
+    )
+    return lists if has_lists else pc.binary_join(lists, pa.scalar(";", pa.large_string()))
 
 
 def _spread(values: pa.Array, places: Mask) -> pa.Array:

@@ -154,6 +154,10 @@ def _json_values(cells: pa.Array) -> pa.Array:
         text, is_valid = _numerals(cells), pc.is_finite(cells).fill_null(False)
     elif pa.types.is_boolean(cells.type):
         text = _large(cells)
+    elif pa.types.is_large_list(cells.type):  # as in candidates, which must be quick
+        lists = cells.fill_null([])
+        items = pa.LargeListArray.from_arrays(lists.offsets, _json_values(_decoded(lists.values)))
+        text = _joined(["[", pc.binary_join(items, pa.scalar(", ", pa.large_string())), "]"])
     elif pa.types.is_nested(cells.type):
         text = _large(as_text(cells))  # which is JSON
     elif _holds_any(_bytes(text := _large(as_text(cells))), _CONTROLS + b'"\\'):

@@ -8,7 +8,7 @@ from knncli.errors import counted, quoted
 from knncli.parsers import LEAVE_ONE_OUT
 from knncli.report.model import left_out_json, settings_json, settings_text, show_left_out
 from knncli.report.page import Cell, Json, Page, figure
-from knncli.report.scores import show_classes, show_metrics
+from knncli.report.scores import show_classes, show_metrics, show_rarest
 
 MOST_RANKED = 10
 MOST_SPARKS = 40
@@ -91,6 +91,7 @@ def show_validation(result: Validation, saved_as: str | None) -> None:
             )
         if isinstance(best.scores, ClassScores):
             show_classes(page, best.scores, result.data.schema.classes)
+    show_rarest(page, best.scores, result.data.schema.classes, has_threshold=False)
     show_left_out(page, result.data.schema)
     page.gates(result.gates)
     if saved_as:

@@ -8,6 +8,7 @@ from knncli.commands.explain import Explained
 from knncli.errors import counted
 from knncli.report.model import settings_text
 from knncli.report.page import Cell, Json, Page, figure, percent
+from knncli.report.scores import threshold_text
 
 MOST_COLUMNS = 15
 MOST_NEIGHBOURS = 10
@@ -48,7 +49,7 @@ def explanation_json(result: Explained) -> Json:
         "proba": {
             schema.classes[code]: shares[code]
             for code in np.argsort(-shares, kind="stable")
-            if shares[code]
+            if shares[code] > (model.settings.smoothing or 0) / len(shares)
         },
         "neighbors": neighbours,
         "unlisted_ties": why.unlisted,
@@ -74,6 +75,8 @@ def show_explanation(result: Explained) -> None:
         given,
     )
     page.line((settings_text(result.model.settings), "dim"))
+    if threshold := result.model.threshold:
+        page.line((threshold_text(threshold, schema.classes), "dim"))
     if report["proba"]:
         page.heading("Vote")
         page.table(

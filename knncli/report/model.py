@@ -2,13 +2,16 @@
 
 from dataclasses import asdict
 
+import numpy as np
+
 from knncli.core.predict.targets import Labels
+from knncli.core.selection.scores import rare_class
 from knncli.core.selection.tuning import Tested
 from knncli.errors import counted, quoted
 from knncli.files.model.file import FORMAT_VERSION
 from knncli.model import Model, Tuning
 from knncli.report.page import Cell, Json, Page, percent
-from knncli.report.scores import headline
+from knncli.report.scores import headline, show_rare_class, threshold_json, threshold_text
 from knncli.settings import Settings
 from knncli.table.parse.levels import MISSING, natural_order
 from knncli.table.schema import CATEGORY, Feature, Schema
@@ -46,6 +49,7 @@ def model_json(model: Model) -> Json:
         "left_out": left_out_json(schema),
         "ids": schema.ids,
         "classes": [schema.classes[code] for code in natural_order(schema.classes)],
+        "threshold": threshold_json(model.threshold, schema.classes),
         "format_version": model.saved_format or FORMAT_VERSION,
     }
     if tuning := model.tuning:
@@ -97,6 +101,16 @@ def show_model(model: Model, title: str) -> None:
     page.line(settings_text(model.settings), f", learned {learned}" if learned else "")
     if model.tuning:
         _show_tuning(page, model.tuning)
+        rare = rare_class(np.bincount(model.data.targets.values)) if schema.classes else None
+        if rare is not None and model.tuning.tested.rare and not model.threshold:
+            show_rare_class(
+                page, schema.classes[rare], model.tuning.tested.rare, has_threshold=False
+            )
+    if threshold := model.threshold:
+        page.heading("Threshold", threshold_text(threshold, schema.classes))
+        if threshold.recall is not None:
+            recall, precision = percent(threshold.recall), percent(threshold.precision)
+            page.line(f"  On unseen rows, that gave recall {recall} and precision {precision}")
 
     shares = model.importance or {}
     features = sorted(schema.features, key=lambda one: -shares.get(one.name, 0))

@@ -53,7 +53,13 @@ def gate_text(gate: Gate) -> str:
             f"{listed(gate.columns)} is missing in every row, and training nearly always had it. "
             "To go on all the same, use --max missing=1"
         )
-    value = "undefined" if gate.value is None else f"{gate.value:.10g}"
+    value = "undefined" if gate.value is None else figure(gate.value)
+    if (
+        gate.value is not None
+        and (float(value.replace(",", "")) - gate.limit) * (gate.value - gate.limit) <= 0
+        and not gate.passed
+    ):
+        value = f"{gate.value:.10g}"  # rounded, it would seem to pass
     return (
         f"{gate.name} is {value}, and must be at "
         f"{'least' if gate.kind == 'min' else 'most'} {gate.limit:.10g}"

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 import numpy as np
 import pyarrow as pa
 
-from knncli.core.arrays import Array, Ints, Mask, Points, any_in_row
+from knncli.core.arrays import Array, Floats, Ints, Mask, Points, any_in_row
 from knncli.errors import KnnError, quoted
 from knncli.table.batch import Batch
 from knncli.table.parse.dates import date_fault, read_dates
@@ -18,6 +18,7 @@ from knncli.table.parse.numbers import (
     looks_numeric,
     number_fault,
     read_number_columns,
+    read_numbers,
 )
 from knncli.table.parse.text import as_text
 from knncli.table.schema import DATE, NUMBER, Schema
@@ -140,3 +141,12 @@ def read_truth(schema: Schema, batch: Batch) -> Truth:
     new_labels = texts.filter(pa.array(is_new)).dictionary_encode()
     codes[is_new] = len(schema.classes) + new_labels.indices.to_numpy()
     return Truth(codes[which], ~absent[which], new_labels.dictionary.to_pylist())
+
+
+def read_row_weights(batch: Batch, name: str, has_target: Mask) -> Floats:
+    """Only a row that has a target needs one."""
+    weights = np.where(has_target, read_numbers(batch.column(name), batch.value_format), 0)
+    refuse_unreadable(batch, name, NUMBER, weights)
+    for row in np.flatnonzero(~(weights >= 0))[:1]:
+        raise KnnError(f"{batch.where(row, name)}: a row's weight must be a number from 0 up.")
+    return weights

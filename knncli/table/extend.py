@@ -7,11 +7,12 @@ import numpy as np
 import pyarrow as pa
 
 from knncli import limits
-from knncli.core.arrays import Array, Mask, Points
-from knncli.core.predict.targets import Labels, Quantities, Targets
+from knncli.core.arrays import Array, Floats, Mask, Points
+from knncli.core.predict.targets import Labels, Quantities
 from knncli.errors import KnnError, quoted
 from knncli.table.dataset import Dataset
 from knncli.table.encode import Truth
+from knncli.table.infer.labels import Labelled, with_row_weights
 from knncli.table.monitoring import InputStatistics
 from knncli.table.parse.levels import respelled
 
@@ -27,9 +28,10 @@ class NewRows:
     truth: Truth | None
     ids: dict[str, pa.Array]
     statistics: InputStatistics
+    weights: Floats  # 1 unless the rows were read for training, by a model that has a weight column
 
 
-def extended_dataset(earlier: Dataset, new: NewRows) -> Dataset:
+def extended_dataset(earlier: Dataset, new: NewRows, warnings: list[str]) -> Dataset:
     """The rows that have a target, with the levels and classes that they have."""
     assert new.truth is not None
     schema, rows = earlier.schema, np.flatnonzero(new.truth.present)
@@ -44,15 +46,18 @@ def extended_dataset(earlier: Dataset, new: NewRows) -> Dataset:
             )
         return tuple(values.to_pylist()), codes
 
-    points, features = new.points[rows], {one.name: one for one in schema.features}
+    classes, values = schema.classes, new.truth.values[rows]
+    labelled = Labelled(rows, Quantities(values), ())
+    if classes:
+        classes, values = relisted(str(schema.target), classes, values, limits.CLASSES)
+        labelled = Labelled(rows, Labels(values, len(classes)), classes)
+    if schema.row_weight:
+        labelled = with_row_weights(labelled, new.weights[rows], warnings)
+
+    points, features = new.points[labelled.rows], {one.name: one for one in schema.features}
     for one, codes in zip(schema.categories, points.codes.T, strict=True):
         levels, codes[:] = relisted(one.name, one.levels, codes, limits.LEVELS)
         features[one.name] = replace(one, levels=levels)
-    classes, values = schema.classes, new.truth.values[rows]
-    targets: Targets = Quantities(values)
-    if classes:
-        classes, values = relisted(str(schema.target), classes, values, limits.CLASSES)
-        targets = Labels(values, len(classes))
-    schema = replace(schema, features=tuple(features.values()), classes=classes)
+    schema = replace(schema, features=tuple(features.values()), classes=labelled.classes)
     ids = {name: new.ids[name].fill_null("") for name in earlier.ids if name in new.ids}
-    return Dataset(schema, points, targets, rows, ids, len(new.points))
+    return Dataset(schema, points, labelled.targets, labelled.rows, ids, len(new.points))

@@ -43,6 +43,7 @@ class Schema:
     ids: tuple[str, ...]
     value_format: ValueFormat  # what a later file is read by, unless it shows otherwise
     left_out: tuple[tuple[str, str], ...]  # each column's name and the reason
+    row_weight: str | None = None  # the column
 
     @cached_property
     def numeric(self) -> list[Feature]:

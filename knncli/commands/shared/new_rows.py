@@ -12,7 +12,7 @@ from knncli.core.arrays import Array, Mask, Points, any_in_row, narrowest
 from knncli.files.reader import read_batches
 from knncli.model import Model
 from knncli.table.batch import Batch
-from knncli.table.encode import Encoded, Truth, read_truth
+from knncli.table.encode import Encoded, Truth, read_row_weights, read_truth
 from knncli.table.extend import NewRows
 from knncli.table.monitoring import InputStatistics
 from knncli.table.parse.levels import level_texts
@@ -26,14 +26,17 @@ class _Part(NamedTuple):
     has_unseen: Mask
     targets: Array
     has_target: Mask
+    weights: Array
 
 
 def read_new_rows(
-    context: Context, model: Model, chosen_ids: tuple[str, ...] = (), *, needs_target: bool = False
+    context: Context, model: Model, chosen_ids: tuple[str, ...] = (), *, for_training: bool = False
 ) -> NewRows:
     context.progress("Reading", None)
     target, id_names = model.schema.target or "", chosen_ids or model.schema.ids
-    request = model.schema.request((target,) if needs_target else chosen_ids, (*id_names, target))
+    weight = model.schema.row_weight if for_training else None
+    required = (target, *filter(None, [weight])) if for_training else chosen_ids
+    request = model.schema.request(required, (*id_names, target))
     parts: list[_Part] = []
     statistics = InputStatistics()
     ids: dict[str, list[pa.Array]] = defaultdict(list)
@@ -45,7 +48,8 @@ def read_new_rows(
         statistics.add(model.statistics(encoded))
         numbers, codes = narrowest(encoded.points.numbers), _extended_codes(encoded, unseen)
         signs = any_in_row(encoded.missing), any_in_row(encoded.unseen)
-        parts.append(_Part(numbers, codes, *signs, truth.values, truth.present))
+        weights = read_row_weights(batch, weight, truth.present) if weight else np.ones(len(batch))
+        parts.append(_Part(numbers, codes, *signs, truth.values, truth.present, weights))
         for name in id_names:
             cells = id_text(batch.column(name)) if batch.has(name) else pa.nulls(len(batch))
             ids[name].append(cells.cast(pa.large_string()))
@@ -62,6 +66,7 @@ def read_new_rows(
         else None,
         {name: cells for name, cells in joined.items() if cells.null_count < len(cells)},
         statistics,
+        whole.weights,
     )
 
 

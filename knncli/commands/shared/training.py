@@ -8,6 +8,7 @@ from knncli.commands.shared.context import Context
 from knncli.core.search.searcher import require_rows
 from knncli.core.selection.scores import CLASS_METRICS, Objective, metric_names
 from knncli.core.selection.tuning import Tested, Tuner
+from knncli.core.selection.unseen import Unseen
 from knncli.errors import UsageError, did_you_mean, listed, quoted
 from knncli.files.atomic import Output, is_stdout, open_output
 from knncli.files.model.file import write_model
@@ -49,7 +50,9 @@ def objective_of(select: str | None, data: Dataset) -> Objective:
     return Objective(name, labels.get(name))
 
 
-def tuned_model(context: Context, data: Dataset, tuner: Tuner, selection: Selection) -> Model:
+def tuned_model(
+    context: Context, data: Dataset, tuner: Tuner, selection: Selection
+) -> tuple[Model, Unseen]:
     require_rows(max(tuner.grid.k, default=1), len(data))
     tuned = tuner.tune(data.problem, context.stage("Tuning"))
     model, time = Model.fit(data, tuned.settings, tuned.pipeline), data.time
@@ -68,7 +71,8 @@ def tuned_model(context: Context, data: Dataset, tuner: Tuner, selection: Select
         model,
         tuning=Tuning(tuner.objective.name, tuned.tested, selection.group, time, tuned.latest),
         tested_importance={name: shares[name] for name in model.schema.names()},
-    )
+        held_out=tuned.unseen.calibration,
+    ), tuned.unseen
 
 
 def _is_much_worse(latest: Tested, usual: Tested, objective: Objective) -> bool:

@@ -112,27 +112,15 @@ def _ask(predictor: Predictor, queries: Queries, truth: Targets) -> _Opinion:
         1,
     )
     if isinstance(voter := predictor.voter, MeanVoter):
-        centre = float(np.median(voter.targets.values))
-        squares = MeanVoter(replace(voter.targets, values=np.square(voter.targets.values - centre)))
-
-        def mean_and_spread(near: Neighbours) -> _Opinion:
-            weights = [_closeness(near, k)]
-            mean, square = (
-                next(one.votes(near, [k], weights)).prediction for one in (voter, squares)
-            )
-            return _Opinion(mean, np.sqrt(np.maximum(square - np.square(mean - centre), 0)))
-
-        return predictor.searcher.search(queries, k, mean_and_spread)
+        return predictor.searcher.search(
+            queries, k, lambda near: _Opinion(*voter.mean_and_spread(near, k, _closeness(near, k)))
+        )
 
     def vote_and_support(near: Neighbours, asked: Ints) -> _Opinion:
         (tally,) = voter.votes(near, [k], [_closeness(near, k)])
         return _Opinion(tally.prediction, tally.support(truth.values[asked]))
 
-    if isinstance(queries, Points):
-        return predictor.searcher.search_each(queries, k, vote_and_support)
-    return predictor.searcher.search_each(
-        predictor.searcher.points[queries], k, vote_and_support, queries
-    )
+    return predictor.searcher.search_each(queries, k, vote_and_support)
 
 
 def _closeness(near: Neighbours, k: int) -> Floats:

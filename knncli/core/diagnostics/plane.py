@@ -2,20 +2,24 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from knncli.core.arrays import Array, Floats, Points
 from knncli.core.predict.predictor import Predictor
 from knncli.core.predict.targets import Targets
+from knncli.core.predict.threshold import Threshold
 from knncli.core.profile import Profile
 from knncli.core.search.projection import principal_directions
+from knncli.core.search.searcher import Searcher
 from knncli.core.transforms.fitting import pipeline_in_units
 from knncli.core.transforms.pipeline import Pipeline
 from knncli.core.transforms.rank import Rank
 from knncli.settings import Settings
 
 MOST_INDICATORS = 12  # levels per category column that shape the components
+FADE = 0.04  # of the picture's width
 PIXELS = 240  # along each axis
 
 
@@ -24,6 +28,14 @@ class Plane:
     locate: Callable[[Points], Floats]  # (rows, 2)
     units: Floats  # (2,): the length along each axis that counts as 1
     variance_shares: Floats | None = None  # (2,), for principal components
+
+
+class Regions(NamedTuple):
+    """The arrays have a value for each pixel, bottom row first."""
+
+    extent: tuple[float, float, float, float]
+    predictions: Array
+    nearness: Floats  # 1 among the rows, falling to 0 where there are none
 
 
 def principal_plane(predictor: Predictor, sample: Points) -> Plane:
@@ -69,8 +81,13 @@ def column_plane(pipeline: Pipeline, columns: list[int], profile: Profile) -> Pl
 
 
 def regions(
-    plane: Plane, training: Floats, targets: Targets, others: Floats, settings: Settings
-) -> tuple[tuple[float, float, float, float], Array]:
+    plane: Plane,
+    training: Floats,
+    targets: Targets,
+    others: Floats,
+    settings: Settings,
+    threshold: Threshold | None,
+) -> Regions:
     """The bounds of the picture, and what neighbours on the plane alone predict at each pixel."""
     every = np.vstack([training, others])
     low, high = every.min(axis=0), every.max(axis=0)
@@ -80,7 +97,15 @@ def regions(
     metric = "euclidean" if settings.metric == "cosine" else settings.metric
     flat = replace(settings, k=min(settings.k, len(training)), metric=metric, temperature=None)
     predictor = Predictor(
-        Points.of_numbers(training), targets, pipeline_in_units(plane.units, flat), flat
+        Points.of_numbers(training), targets, pipeline_in_units(plane.units, flat), flat, threshold
     )
     shading = predictor.predict(Points.of_numbers(pixels)).values.reshape(PIXELS, PIXELS)
-    return (low[0], high[0], low[1], high[1]), shading
+    # In shares of the picture, as the eye measures it.
+    dots = Searcher(
+        Points.of_numbers(training), pipeline_in_units(high - low, Settings()), "euclidean", 2
+    )
+    gaps = dots.nearest(Points.of_numbers(pixels), 1).distances.reshape(PIXELS, PIXELS)
+    reach = max(FADE, 0.7 / len(training) ** 0.5)
+    return Regions(
+        (low[0], high[0], low[1], high[1]), shading, np.exp(-np.square(gaps / reach) / 2)
+    )

@@ -1,6 +1,6 @@
 """A searcher and targets, joined into something that answers queries."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from copy import copy
 from typing import Literal, NamedTuple
 
@@ -8,7 +8,8 @@ import numpy as np
 
 from knncli.core.arrays import Array, Floats, Ints, Points
 from knncli.core.predict.targets import Labels, Targets, weighted
-from knncli.core.predict.vote import Tally, Weighting, voter_for
+from knncli.core.predict.threshold import Threshold
+from knncli.core.predict.vote import ClassVoter, MeanVoter, Weighting
 from knncli.core.search.decide import Neighbours
 from knncli.core.search.novelty import Novelty
 from knncli.core.search.searcher import Queries, Searcher
@@ -17,7 +18,7 @@ from knncli.core.transforms.fitting import fit_pipeline
 from knncli.core.transforms.pipeline import Pipeline
 from knncli.settings import Settings
 
-Detail = Literal["proba", "neighbours", "novelty", "nearest"]
+Detail = Literal["proba", "neighbours", "novelty", "nearest", "spread"]
 
 
 class Prediction(NamedTuple):
@@ -29,26 +30,29 @@ class Prediction(NamedTuple):
     neighbours: Ints  # (queries, k)
     nearest: Floats  # the distance to the nearest row
     novelty: Floats
-
-
-class GridPrediction(NamedTuple):
-    """(queries, settings): a column per k, in rising order, and then per weighting."""
-
-    values: Array
-    positive: Floats  # the second class's share; no columns unless there are two classes
+    spread: Floats  # of the neighbours' quantities
 
 
 class Predictor:
     def __init__(
-        self, points: Points, targets: Targets, pipeline: Pipeline, settings: Settings
+        self,
+        points: Points,
+        targets: Targets,
+        pipeline: Pipeline,
+        settings: Settings,
+        threshold: Threshold | None = None,
     ) -> None:
         self.searcher = Searcher(points, pipeline, settings.metric, settings.p)
-        self._given_targets = targets
+        self.given_targets, self.threshold = targets, threshold
         self._vote_by(settings)
 
     def _vote_by(self, settings: Settings) -> None:
-        self.settings, self.targets = settings, weighted(self._given_targets, settings.class_weight)
-        self.voter = voter_for(self.targets)
+        self.settings, self.targets = settings, weighted(self.given_targets, settings.class_weight)
+        self.voter = (
+            ClassVoter(self.targets, settings.smoothing or 0.0, self.threshold)
+            if isinstance(self.targets, Labels)
+            else MeanVoter(self.targets)
+        )
 
     def with_settings(self, settings: Settings) -> "Predictor":
         """Another vote, on the same search."""
@@ -81,18 +85,30 @@ class Predictor:
         shares_search = novelty is not None and novelty.searcher is self.searcher
 
         def reduce(near: Neighbours) -> Prediction:
-            (vote,) = self.voter.votes(near, [k], [weighting.of(near)])
-            nothing = np.empty((near.size, 0))
+            weights, nothing = weighting.of(near), np.empty((near.size, 0))
+            values: Array
+            proba = spread = nothing
+            if isinstance(self.voter, ClassVoter):
+                (tally,) = self.voter.votes(near, [k], [weights])
+                values, proba = (
+                    tally.prediction,
+                    tally.probabilities() if "proba" in details else nothing,
+                )
+            elif "spread" in details:
+                values, spread = self.voter.mean_and_spread(near, k, weights)
+            else:
+                values = next(self.voter.votes(near, [k], [weights])).prediction
             distances, rows = nothing, np.empty((near.size, 0), np.intp)
             if "neighbours" in details:
                 distances, rows = near.nearest_rows(k)
             return Prediction(
-                vote.prediction,
-                vote.probabilities() if isinstance(vote, Tally) and "proba" in details else nothing,
+                values,
+                proba,
                 distances,
                 rows,
                 near.distance[near.starts] if "nearest" in details else nothing,
                 near.mean_distance(novelty.k) if novelty and shares_search else nothing,
+                spread,
             )
 
         found = self.searcher.search(queries, k, reduce)
@@ -100,20 +116,3 @@ class Predictor:
             return found
         remoteness = found.novelty if shares_search else novelty.remoteness(queries)
         return found._replace(novelty=novelty.rank(remoteness))
-
-    def predict_grid(
-        self, queries: Queries, ks: Sequence[int], weightings: Sequence[Weighting]
-    ) -> GridPrediction:
-        """One search for many settings."""
-        is_binary = isinstance(self.targets, Labels) and self.targets.class_count == 2
-
-        def reduce(near: Neighbours) -> GridPrediction:
-            values, positives = [], []
-            for vote in self.voter.votes(near, ks, [one.of(near) for one in weightings]):
-                is_class = isinstance(vote, Tally)
-                values.append(vote.prediction.astype(np.int16) if is_class else vote.prediction)
-                if isinstance(vote, Tally) and is_binary:
-                    positives.append(vote.votes[1] / (vote.votes[0] + vote.votes[1]))
-            return GridPrediction(np.array(values).T, np.reshape(positives, (-1, near.size)).T)
-
-        return self.searcher.search(queries, ks[-1], reduce)

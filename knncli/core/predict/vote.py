@@ -8,11 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from knncli.core.arrays import Array, Floats, Ints, Mask, offsets, ranges
-from knncli.core.predict.targets import Labels, Quantities, Targets, sum_by
+from knncli.core.predict.targets import Labels, Quantities, sum_by
+from knncli.core.predict.threshold import Threshold
 from knncli.core.search.decide import Neighbours
 from knncli.core.search.distances import TIE
 from knncli.core.search.duplicates import Duplicates
 from knncli.core.search.shortlist import MOST_PAIRS, refuse_crowd
+from knncli.core.threads import once
 
 FEW_CLASSES = 32  # up to here, every query has a slot for every class
 
@@ -59,6 +61,36 @@ class Mean(NamedTuple):
     prediction: Floats  # (queries,)
 
 
+def smooth(shares: Floats, smoothing: float, class_count: int) -> Floats:
+    """Probabilities: this share of the vote is spread evenly, so that no class is impossible."""
+    return shares * (1 - smoothing) + smoothing / class_count if smoothing else shares
+
+
+class Shares(NamedTuple):
+    """The probabilities of the classes that got a vote. The others have the floor."""
+
+    query: Ints
+    label: Ints
+    value: Floats
+    floor: float
+
+    @classmethod
+    def of(cls, probabilities: Floats, floor: float) -> "Shares":
+        query, label = np.nonzero(probabilities > floor)
+        return cls(query, label, probabilities[query, label], floor)
+
+    def every(self, first: int, step: int) -> "Shares":
+        """Those of the queries [first::step]. The entries must be in order of query."""
+        if step == 1:
+            return self
+        wanted = np.arange(first, int(self.query.max(initial=0)) + 1, step)
+        starts, stops = (np.searchsorted(self.query, one) for one in (wanted, wanted + 1))
+        entries = ranges(starts, stops - starts)
+        return Shares(
+            self.query[entries] // step, self.label[entries], self.value[entries], self.floor
+        )
+
+
 class Tally(NamedTuple):
     """A classification vote. A slot stands for a class that a query's neighbours have."""
 
@@ -66,23 +98,36 @@ class Tally(NamedTuple):
     votes: Floats  # (slots, queries)
     classes: Ints  # (slots, queries)
     class_count: int
+    smoothing: float
 
     @property
     def shares(self) -> Floats:
-        # A running sum adds in one order for any number of queries and empty slots.
-        shares: Floats = self.votes / self.votes.cumsum(axis=0)[-1]
-        return shares
+        return self.votes / _total(self.votes)
 
     def probabilities(self) -> Floats:
-        slot, query = np.nonzero(self.votes)
-        shares = np.zeros((len(self.prediction), self.class_count))
-        shares[query, self.classes[slot, query]] = self.shares[slot, query]
-        return shares
+        query, label, value, floor = self.sparse()
+        probabilities = np.full((len(self.prediction), self.class_count), floor)
+        probabilities[query, label] = value
+        return probabilities
 
-    def support(self, labels: Array) -> Floats:
-        """The share of each query's vote that goes to the given class."""
-        support: Floats = (self.shares * (self.classes == labels)).sum(axis=0)
-        return support
+    def sparse(self) -> Shares:
+        cell = np.flatnonzero(self.votes)
+        slot = cell // len(self.prediction)
+        query = cell - slot * len(self.prediction)
+        shares = self.votes.take(cell) / _total(self.votes)[query]
+        value = smooth(shares, self.smoothing, self.class_count)
+        return Shares(query, self.classes[slot, query], value, self.smoothing / self.class_count)
+
+    def support(self, labels: Array | int) -> Floats:
+        """The probability that each query gives to this class."""
+        votes = (self.votes * (self.classes == labels)).sum(axis=0)
+        return smooth(votes / _total(self.votes), self.smoothing, self.class_count)
+
+
+def _total(votes: Floats) -> Floats:
+    # Slot by slot, which is one order for any number of queries and empty slots.
+    total: Floats = votes.cumsum(axis=0)[-1] if votes.shape[1] < 2 else votes.sum(axis=0)
+    return total
 
 
 class MeanVoter:
@@ -99,6 +144,23 @@ class MeanVoter:
         amounts = [weight * part for weight in weightings for part in (sums, mass)]
         for totals in _totals(neighbours, ks, neighbours.query, neighbours.size, amounts):
             yield from map(Mean, map(np.divide, totals[::2], totals[1::2]))
+
+    def mean_and_spread(
+        self, neighbours: Neighbours, k: int, weights: Floats
+    ) -> tuple[Floats, Floats]:
+        """The spread is the standard deviation of the same vote."""
+        centre, squares = self._squares
+        mean, square = (
+            next(one.votes(neighbours, [k], [weights])).prediction for one in (self, squares)
+        )
+        return mean, np.sqrt(np.maximum(square - np.square(mean - centre), 0))
+
+    @once
+    def _squares(self) -> tuple[float, "MeanVoter"]:
+        centre = float(np.median(self.targets.values))  # which keeps a large offset out of them
+        return centre, MeanVoter(
+            replace(self.targets, values=np.square(self.targets.values - centre))
+        )
 
 
 def _entry_sums(neighbours: Neighbours, amounts: Floats) -> Floats:
@@ -125,8 +187,8 @@ class _Parts(NamedTuple):
 
 
 class ClassVoter:
-    def __init__(self, targets: Labels) -> None:
-        self.targets = targets
+    def __init__(self, targets: Labels, smoothing: float, threshold: Threshold | None) -> None:
+        self.targets, self.smoothing, self._threshold = targets, smoothing, threshold
 
     def votes(
         self, neighbours: Neighbours, ks: Sequence[int], weightings: Sequence[Floats]
@@ -143,7 +205,14 @@ class ClassVoter:
         for totals in _totals(neighbours, ks, ballot.cell, ballot.classes.size, amounts):
             for total in totals:
                 votes = total.reshape(ballot.classes.shape)
-                yield Tally(ballot.winners(votes), votes, ballot.classes, targets.class_count)
+                tally = Tally(
+                    ballot.winners(votes),
+                    votes,
+                    ballot.classes,
+                    targets.class_count,
+                    self.smoothing,
+                )
+                yield _thresholded(tally, ballot, self._threshold) if self._threshold else tally
 
     def _split_by_class(self, near: Neighbours) -> tuple[Ints | slice, Neighbours, Ints, Array]:
         """With an entry per class in each group: its former place, its class and its weight."""
@@ -180,8 +249,11 @@ class ClassVoter:
         return _Parts(offsets(sizes), sizes, keys % class_count, counts, masses)
 
 
-def voter_for(targets: Targets) -> ClassVoter | MeanVoter:
-    return ClassVoter(targets) if isinstance(targets, Labels) else MeanVoter(targets)
+def _thresholded(tally: Tally, ballot: "_Ballot", threshold: Threshold) -> Tally:
+    label = threshold.label
+    others = tally.votes * (tally.classes != label)
+    reaches = (tally.support(label) >= threshold.probability * (1 - TIE)) | ~others.any(axis=0)
+    return tally._replace(prediction=np.where(reaches, label, ballot.winners(others)))
 
 
 def _holds_own_row(neighbours: Neighbours, own: Ints) -> Mask:

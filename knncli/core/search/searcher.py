@@ -45,15 +45,19 @@ class Searcher:
     def search(self, queries: Queries, k: int, reduce: Reducer[Result]) -> Result:
         if isinstance(queries, Points):
             return self.index.search(self.transform(queries), k, reduce)
-        return self.search_each(self.points[queries], k, lambda near, _: reduce(near), queries)
+        return self.search_each(queries, k, lambda near, _: reduce(near))
 
     def search_each(
         self,
-        queries: Points,
+        queries: Queries,
         k: int,
         reduce: Callable[[Neighbours, Ints], Result],
         left_out: Ints | None = None,
     ) -> Result:
+        """`reduce` is also told which queries it has. `left_out` is for altered training rows."""
+        if not isinstance(queries, Points):
+            left_out = queries
+            queries = self.points[left_out]
         return self.index.search_each(self.transform(queries), k, reduce, left_out)
 
     def even_sample(self, most: int) -> Ints:

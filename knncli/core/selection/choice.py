@@ -28,6 +28,7 @@ FOLDS = 6
 ENOUGH_JUDGED = 3000  # rows; with fewer in a fold, further folds are used
 MOST_JUDGED = 2500  # in one fold
 KS = (1, 2, 3, 5, 7, 10, 15, 22, 32, 48, 70, 100)
+FEWEST_SOFT_VOTERS = 22
 TEMPERATURES = (0.5, 0.7, 1.0, 1.4, 2.0)  # times the usual one
 SAME_LOSS = 0.005  # a smaller k is faster and easier to read, so it wins within this share
 NETWORKS = 4  # in a finished embedding
@@ -128,17 +129,19 @@ def choose(
     rivals = [recipe for recipe in others[:RIVALS] if shortfalls(recipe).min() <= reach]
     run(list(product(rivals, splits[1:])), 0.15)
 
+    luck = _luck(trials[(favourites + rivals)[0]], problem)
+
     def handicapped(recipe: Recipe) -> float:
-        """An embedding is the best bet on most tables, so another must win by more than luck."""
-        margin = (
-            SAME_LOSS * bool(recipe.rank_weight)
-            if recipe in favourites
-            else JOINING_GAIN + _luck(trials[(favourites + rivals)[0]], problem)
-        )
+        """A bare embedding is usually the best bet, so another must win by more than luck."""
+        margin = JOINING_GAIN + luck
+        if recipe in favourites:
+            margin = SAME_LOSS + luck / 2 if recipe.rank_weight else 0
         return float(shortfalls(recipe).min() * (1 + margin))
 
     best = min([*favourites, *rivals], key=handicapped)
     losses, own = shortfalls(best), cells(best)
+    if best in favourites:  # and so must a temperature other than the one it was trained for
+        losses = losses * (1 + luck / 4 * np.abs(np.log2([cell.warmth or 1 for cell in own])))
     k = min(
         cell.k
         for cell, loss in zip(own, losses, strict=True)
@@ -171,8 +174,11 @@ def _cells(recipe: Recipe, grid: Grid, ks: list[int], may_balance: bool) -> list
     class_weights = [grid.class_weight or "none"]
     if may_balance and not grid.class_weight:
         class_weights.append("balanced")
-    # An embedding was trained for softmax weights, so any other could win only by luck.
-    names = ("softmax",) if recipe.learns == "embedding" else ("uniform", "distance", "softmax")
+    # An embedding was trained for a soft vote of many rows, so any other would win only by luck.
+    names: tuple[str, ...] = ("uniform", "distance", "softmax")
+    if recipe.learns == "embedding":
+        names = ("softmax",)
+        ks = ks if grid.k or grid.weights else [k for k in ks if k >= FEWEST_SOFT_VOTERS] or ks[-1:]
     weightings = [
         (name, warmth)
         for name in grid.weights or names

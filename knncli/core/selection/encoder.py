@@ -83,7 +83,7 @@ class Encoder:
     def table(self, net: Parameters) -> Array:
         """Each slot's vector before its column's gain, centred on the training rows."""
         inputs, knots = self.inputs, len(self.inputs.slots.knots)
-        table = net.slots * inputs.step_size
+        table = net.slots.copy()
         np.cumsum(table[:knots], axis=0, out=table[:knots])
         table -= np.add.reduceat(table * inputs.share, inputs.run_starts)[inputs.run]
         table += inputs.standardised * net.directions[inputs.column]
@@ -136,7 +136,7 @@ class Encoder:
         )[:numbers]
         by_table -= inputs.share * np.add.reduceat(by_table, inputs.run_starts)[inputs.run]
         by_table[:knots] = np.cumsum(by_table[:knots][::-1], axis=0)[::-1]
-        np.multiply(by_table, inputs.step_size, out=out.slots)
+        out.slots[:] = by_table
 
 
 def _rectified(sums: Array, kept: Array | None, units: slice) -> tuple[Array, Array]:

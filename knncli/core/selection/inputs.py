@@ -11,7 +11,6 @@ from knncli.core.selection.thresholds import find_thresholds
 from knncli.core.transforms.embedding import Slots
 
 RAMPS = 48  # between a column's knots
-THRESHOLD_STEP = 5  # times as fast as another ramp, one at a threshold learns
 MOST_LEVELS = 255  # of a category that get a slot of their own
 SOFT_LIMIT = 3  # standard deviations, which a standardised value approaches but never reaches
 
@@ -26,7 +25,7 @@ class Inputs:
     run_starts: Ints
     share: Array  # of its run's training rows; 0 for a gap, which is not centred
     standardised: Array  # a knot's value; 0 for the others
-    step_size: Array  # what a slot's parameters are multiplied by
+    thresholds: Ints  # the knots that end a ramp across a threshold
 
     @property
     def columns(self) -> int:
@@ -63,15 +62,14 @@ class Inputs:
         share = _rows_by_slot(slots, points, len(run))
         share = share / np.maximum(np.bincount(run, share), 1e-9)[run]
         share[(run >= len(knots)) & (run < 2 * len(knots))] = 0
-        standardised, step_size = np.zeros(len(run)), np.ones(len(run))
+        standardised, thresholds = np.zeros(len(run)), [np.arange(0)]
         for start, values, own, below in zip(starts, columns, knots, cuts, strict=False):
             span = slice(start, start + len(own))
             standardised[span] = _standardised(own, values, share[span])
-            step_size[start + np.searchsorted(own, below) + 1] = THRESHOLD_STEP
-            step_size[start] = 0  # the first knot has no rise
+            thresholds.append(start + np.searchsorted(own, below) + 1)
         column = np.where(run < len(knots), run, run - len(knots))
-        as_columns = (one[:, None].astype(np.float32) for one in (share, standardised, step_size))
-        return cls(slots, column, run, starts, *as_columns)
+        shares, scaled = (one[:, None].astype(np.float32) for one in (share, standardised))
+        return cls(slots, column, run, starts, shares, scaled, np.concatenate(thresholds))
 
 
 def _rows_by_slot(slots: Slots, points: Points, count: int) -> Floats:

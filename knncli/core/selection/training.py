@@ -22,6 +22,9 @@ BATCH = 256
 MOST_STEPS = 1500  # on a small table
 LEARNING_RATE = 0.006
 GAIN_RATE = 15  # times as fast, so that idle columns fade before they are memorised
+# Some tables follow sharp rules and others smooth curves, so the networks take turns in how fast
+# their ramps learn, and those at a threshold.
+STYLES = ((1, 3), (0, 0))
 SCALE_RATE = 3
 WEIGHT_DECAY = 0.05
 RAMP_DECAY = 1.0  # far stronger, so that a column bends only where many rows agree
@@ -83,7 +86,7 @@ class Trainer:
         rng, model, size = np.random.default_rng(seed), self._encoder, len(self._rows.slots)
         flat, gradient, average = model.initial(rng), model.zeros(), model.zeros()
         net, gradients, adam = model.views(flat), model.views(gradient), Adam(flat)
-        rates, retained = self._rates()
+        rates, retained = self._rates(*STYLES[sum(seed) % len(STYLES)])
         draws = rng.random((8 * BATCH, UNITS + encoder.LATER_UNITS), np.float32)
         kept = (draws > DROPOUT) / np.float32(1 - DROPOUT)
         checked = check and self._located(*check).take(slice(MOST_CHECKED))
@@ -181,7 +184,7 @@ class Trainer:
             targets = replace(targets, values=values.astype(np.float32))
         return _Rows(slots, shares.astype(np.float32), targets)
 
-    def _rates(self) -> tuple[Array, Array]:
+    def _rates(self, ramps: float, thresholds: float) -> tuple[Array, Array]:
         """Each parameter's learning rate, and the share of it that weight decay leaves."""
         model = self._encoder
         rates, decays = model.zeros() + LEARNING_RATE, model.zeros() + WEIGHT_DECAY
@@ -191,7 +194,10 @@ class Trainer:
         decay.slots[: len(model.inputs.slots.knots)] = RAMP_DECAY
         for free in (decay.log_scale, decay.first_bias, decay.second_bias):
             free[:] = 0
-        return rates, 1 - rates * decays
+        retained = 1 - rates * decays
+        rate.slots[: len(model.inputs.slots.knots)] *= ramps
+        rate.slots[model.inputs.thresholds] = LEARNING_RATE * thresholds
+        return rates, retained
 
     def _placed(self, net: Parameters, rows: _Rows) -> Array:
         return self._encoder.forward(net, rows.slots, rows.shares)[0]

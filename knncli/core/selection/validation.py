@@ -6,11 +6,12 @@ from itertools import groupby, product
 
 import numpy as np
 
-from knncli.core.arrays import Points, spans
+from knncli.core.arrays import Array, Ints, Points, spans
 from knncli.core.predict.predictor import Predictor
 from knncli.core.predict.targets import Targets
-from knncli.core.predict.vote import Weighting
+from knncli.core.predict.vote import ClassVoter, Weighting
 from knncli.core.profile import Profile
+from knncli.core.search.decide import Neighbours
 from knncli.core.search.searcher import Queries
 from knncli.core.selection.problem import Problem, Split
 from knncli.core.selection.scores import Metrics, Objective, Scores, no_scores, score
@@ -71,16 +72,28 @@ def score_grid(
     weightings: Sequence[Weighting],
 ) -> list[Scores]:
     """For each k, in rising order, and then each weighting."""
-    scores = [no_scores(truth)] * (len(ks) * len(weightings))
-    for span in spans(len(truth), MOST_PREDICTIONS // len(scores)):
-        found = predictor.predict_grid(queries[span], ks, weightings)
-        positives = found.positive.T.copy() if found.positive.size else [None] * len(scores)
-        for cell, (guess, positive) in enumerate(
-            zip(found.values.T.copy(), positives, strict=True)
-        ):
-            new = score(truth[span], guess, positive)
-            scores[cell] = scores[cell] + new if span.start else new
-    return scores
+    searcher, voter = predictor.searcher, predictor.voter
+    by_block: dict[int, list[Scores]] = {}
+
+    def scored(near: Neighbours, asked: Ints) -> Array:
+        """Classes are scored on the spot, since their probabilities would be too many to keep."""
+        assert isinstance(voter, ClassVoter)
+        own, tallies = truth[asked], voter.votes(near, ks, [one.of(near) for one in weightings])
+        by_block[int(asked[0])] = [score(own, one.prediction, one.sparse()) for one in tallies]
+        return np.empty((len(asked), 0))
+
+    def means(near: Neighbours) -> Array:
+        votes = voter.votes(near, ks, [one.of(near) for one in weightings])
+        return np.array([vote.prediction for vote in votes]).T
+
+    if not isinstance(voter, ClassVoter):
+        for span in spans(len(truth), MOST_PREDICTIONS // (len(ks) * len(weightings))):
+            guesses = searcher.search(queries[span], ks[-1], means).T.copy()
+            by_block[span.start] = [score(truth[span], guess) for guess in guesses]
+    else:
+        searcher.search_each(queries, ks[-1], scored)
+    by_cell = zip(*(by_block[first] for first in sorted(by_block)), strict=True)
+    return [sum(rest, first) for first, *rest in by_cell]
 
 
 def score_predictor(predictor: Predictor, queries: Points, truth: Targets) -> Scores:

@@ -14,9 +14,11 @@ import pyarrow as pa
 
 from knncli import limits
 from knncli.core.arrays import Array, Points
+from knncli.core.predict.conformal import Calibration
 from knncli.core.predict.targets import Labels, Quantities, Targets
+from knncli.core.predict.threshold import Threshold
 from knncli.core.profile import Profile
-from knncli.core.selection.scores import metric_names
+from knncli.core.selection.scores import CLASS_METRICS, metric_names
 from knncli.core.selection.tuning import Tested
 from knncli.core.transforms.pipeline import STEPS, Pipeline
 from knncli.core.transforms.step import Shape, has_form
@@ -47,6 +49,7 @@ def _members(model: Model) -> dict[str, Array]:
         "settings": asdict(model.settings),
         "schema": schema,
         "tuning": model.tuning and asdict(model.tuning),
+        "threshold": model.threshold and asdict(model.threshold),
         "importance": model.tested_importance,
         "stored_ids": list(data.ids),
         "pipeline": {"steps": [step.name for step in pipeline.steps], "learned": pipeline.learned},
@@ -69,6 +72,8 @@ def _members(model: Model) -> dict[str, Array]:
     }
     if data.targets.weights is not None:
         arrays["row_weights"] = data.targets.weights
+    if model.held_out:
+        arrays["held_out"] = np.array(model.held_out, np.float64)
     for place, step in enumerate(pipeline.steps):
         arrays |= {f"step{place}_{name}": values for name, values in step.arrays().items()}
     return arrays
@@ -174,6 +179,7 @@ def _schema(saved: dict[str, Any]) -> Schema:
         _texts(saved["ids"], "ids"),
         _value_format(saved["value_format"]),
         left_out,
+        _texts([saved["row_weight"] or ""], "columns")[0] or None,
     )
 
 
@@ -247,11 +253,19 @@ def _model(header: dict[str, Any], arrays: dict[str, Array]) -> Model:
     pipeline = _pipeline(header["pipeline"], arrays, data.points)
     if (importance := header.get("importance")) is not None:
         _require(
-            set(importance) == set(schema.names())
-            and all(0 <= one <= 1 for one in importance.values()),
+            set(importance) == set(schema.names()) and all(map(_is_share, importance.values())),
             "importance",
         )
-    return Model(data, settings, profile, pipeline, _tuning(header.get("tuning"), data), importance)
+    return Model(
+        data,
+        settings,
+        profile,
+        pipeline,
+        _tuning(header.get("tuning"), data),
+        importance,
+        _held_out(arrays, len(schema.classes)),
+        _threshold(header.get("threshold"), len(schema.classes)),
+    )
 
 
 def _tuning(saved: dict[str, Any] | None, data: Dataset) -> Tuning | None:
@@ -263,11 +277,39 @@ def _tuning(saved: dict[str, Any] | None, data: Dataset) -> Tuning | None:
             _require(
                 all(value is None or math.isfinite(value) for value in metrics.values()), "tuning"
             )
+        if one["rare"] is not None:
+            _require(all(_is_share(one["rare"][name] or 0) for name in CLASS_METRICS), "tuning")
         _require(int(one["rows"]) > 0, "tuning")
-        return Tested(int(one["rows"]), one["metrics"], one["baseline"])
+        return Tested(int(one["rows"]), one["metrics"], one["baseline"], one["rare"])
 
     if saved is None:
         return None
     _texts([saved["select"], saved["group"] or "", saved["time"] or ""], "tuning")
     latest = saved["latest"] and tested(saved["latest"])
     return Tuning(saved["select"], tested(saved["tested"]), saved["group"], saved["time"], latest)
+
+
+def _is_share(value: float) -> bool:
+    return 0 <= value <= 1
+
+
+def _held_out(arrays: dict[str, Array], classes: int) -> Calibration | None:
+    if "held_out" not in arrays:
+        return None
+    outcomes, confidence = values = _finite(arrays, "held_out", (2, None))
+    _require((values >= 0).all() and (not classes or (outcomes < classes).all()), "held-out scores")
+    return Calibration(outcomes.astype(np.intp) if classes else outcomes, confidence)
+
+
+def _threshold(saved: dict[str, Any] | None, classes: int) -> Threshold | None:
+    if saved is None:
+        return None
+    threshold = Threshold(**saved)
+    shares = threshold.probability, threshold.recall or 0, threshold.precision or 0
+    _require(
+        isinstance(threshold.label, int)
+        and 0 <= threshold.label < classes
+        and all(map(_is_share, shares)),
+        "threshold",
+    )
+    return threshold

@@ -19,7 +19,8 @@ def from_format_1(header: dict[str, Any], arrays: dict[str, Array]) -> None:
     }
     for feature in schema["features"]:
         feature["is_duration"] = False
-    header["settings"]["temperature"] = None
+    header["settings"] |= {"temperature": None, "smoothing": None}
+    schema["row_weight"] = None
     header["stored_ids"] = schema["ids"]
 
     arrays["profile"] = arrays["profile"][[0, 1, 2, 3, 4, 0, 2]]  # nothing was trimmed

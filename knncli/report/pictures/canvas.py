@@ -2,10 +2,10 @@
 
 import logging
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import PurePath
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from knncli.commands.shared.context import Context
 from knncli.errors import UsageError, missing_extra, printable, quoted
@@ -68,3 +68,9 @@ def open_picture(path: str | None, context: Context) -> Iterator[Callable[[Drawi
 def label(text: object, longest: int = 32) -> str:
     spelled = printable(text)
     return spelled if len(spelled) <= longest else f"{spelled[: longest - 1]}…"
+
+
+def legend(owner: Any, handles: Sequence[Any], names: Sequence[str], **options: Any) -> None:
+    made = owner.legend(handles, ["."] * len(names), **options)
+    for text, name in zip(made.get_texts(), names, strict=True):
+        text.set_text(name)  # set afterwards, because a legend drops labels that start with _

@@ -8,7 +8,7 @@ import numpy as np
 from knncli.commands.plot import Scene
 from knncli.core.arrays import Array
 from knncli.errors import counted
-from knncli.report.pictures.canvas import label
+from knncli.report.pictures.canvas import label, legend
 from knncli.table.parse.levels import natural_order
 from knncli.table.schema import CATEGORY, DATE
 
@@ -28,26 +28,23 @@ def draw_scene(figure: "Figure", scene: Scene) -> None:
     colours = (
         _class_colours(scene, entries) if model.classes else _quantity_colours(figure, axes, scene)
     )
+    # A quantity's shading has the colour bar's own colours. A class's is paler than its dots.
+    shading = colours(scene.regions.predictions)
+    shading[..., 3] = 0.2 if model.classes else scene.regions.nearness
     axes.imshow(
-        colours(scene.regions),
-        origin="lower",
-        extent=scene.extent,
-        aspect="auto",
-        alpha=0.2,
-        interpolation="nearest",
+        shading, origin="lower", extent=scene.regions.extent, aspect="auto", interpolation="nearest"
     )
-    is_crowded = len(scene.training) > 1000
     axes.scatter(
         scene.training[:, 0],
         scene.training[:, 1],
         c=colours(scene.targets),
-        s=7 if is_crowded else 24,
-        alpha=0.8,
-        linewidths=0,
+        s=float(np.clip(12_000 / len(scene.training), 4, 24)),
+        edgecolors="white",
+        linewidths=0 if model.classes else 0.15 if len(scene.training) > 1000 else 0.5,
     )
     entries.append(("training row", {"marker": "o", "color": "0.4"}))
     if len(scene.new):
-        size = 30 if len(scene.new) > 200 else 70
+        size = float(np.clip(3000 / len(scene.new), 12, 60))  # the more, the less each may hide
         axes.scatter(
             scene.new[:, 0],
             scene.new[:, 1],
@@ -55,7 +52,7 @@ def draw_scene(figure: "Figure", scene: Scene) -> None:
             marker="X",
             s=size,
             edgecolors="black",
-            linewidths=0.5,
+            linewidths=size / 100 + 0.15,
         )
         entries.append(
             ("new row, as predicted", {"marker": "X", "color": "0.6", "markeredgecolor": "black"})
@@ -67,21 +64,25 @@ def draw_scene(figure: "Figure", scene: Scene) -> None:
                 "color": "red",
                 "linestyle": "",
             }
-            axes.plot(*scene.new[scene.wrong].T, markersize=1.8 * size**0.5, **ring)
+            axes.plot(
+                *scene.new[scene.wrong].T,
+                markersize=1.8 * size**0.5,
+                markeredgewidth=size / 80 + 0.3,
+                **ring,
+            )
             entries.append((f"wrong ({scene.wrong.sum():,} of {len(scene.new):,})", ring))
 
     handles = [
         Line2D([], [], **{"linestyle": "", "markersize": 8, **style}) for _, style in entries
     ]
-    legend = figure.legend(
+    legend(
+        figure,
         handles,
-        ["."] * len(entries),
+        [name for name, _ in entries],
         loc="outside right upper",
         ncols=1 + len(entries) // 31,
         fontsize=9 if len(entries) < 24 else 7,
     )
-    for text, (name, _) in zip(legend.get_texts(), entries, strict=True):
-        text.set_text(name)  # set afterwards, because a legend drops labels that start with _
     axes.set_title(f"{label(model.schema.target)}, k={model.settings.k}")
     _name_axes(axes, scene)
     figure.supxlabel(
@@ -98,6 +99,7 @@ def caption(scene: Scene) -> str:
         "the nearest dots would predict from these two axes alone, so a cross "
         "can differ from its region."
     )
+    text += "" if model.classes else " It fades where there are no rows."
     for shown, total, noun in (
         (len(scene.training), len(model.data), "training"),
         (len(scene.new), scene.new_total, "new"),
@@ -158,7 +160,9 @@ def _name_axes(axes: "Axes", scene: Scene) -> None:
         feature = scene.columns[place]
         axis.set_label_text(label(feature.name, 60))
         ticks: Array = (
-            np.linspace(scene.extent[2 * place], scene.extent[2 * place + 1], 6)[1:-1]
+            np.linspace(scene.regions.extent[2 * place], scene.regions.extent[2 * place + 1], 6)[
+                1:-1
+            ]
             // 86400
             * 86400
         )
@@ -168,4 +172,4 @@ def _name_axes(axes: "Axes", scene: Scene) -> None:
         if feature.kind in (CATEGORY, DATE):
             axis.set_ticks(ticks, [label(feature.spelled(tick) or "missing", 20) for tick in ticks])
             axis.set_tick_params(labelrotation=45 * (place == 0 and len(ticks) > 6))
-    axes.set(xlim=scene.extent[:2], ylim=scene.extent[2:])
+    axes.set(xlim=scene.regions.extent[:2], ylim=scene.regions.extent[2:])

@@ -12,10 +12,12 @@ from knncli.report.cv import curves, scheme_text
 from knncli.report.page import figure as spelled
 from knncli.report.page import percent
 from knncli.report.pictures.canvas import label
+from knncli.report.pictures.curves import curve_classes, draw_curves
 from knncli.report.scores import confusion_matrix
 from knncli.table.parse.levels import natural_order
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 MOST_CURVES = 10
@@ -51,8 +53,11 @@ def draw_validation(figure: "Figure", result: Validation) -> None:
             score,
             "k*",
             markersize=13,
+            zorder=3,
             label=f"best: k={best.settings.k}, {spelled(score)}",
         )
+    if (baseline := result.baseline[select]) is not None:
+        axes.axhline(baseline, color="0.4", linestyle="--", label=f"baseline: {spelled(baseline)}")
     axes.locator_params("x", integer=True, min_n_ticks=1)
     notes = [scheme_text(result)]
     notes += ["bands are one standard deviation across folds"] * (best.std[select] is not None)
@@ -67,7 +72,12 @@ def draw_validation(figure: "Figure", result: Validation) -> None:
 
 def draw_evaluation(figure: "Figure", result: Evaluation) -> None:
     if isinstance(result.scores, ClassScores):
-        _draw_confusion(figure, result, result.scores)
+        has_curves = bool(curve_classes(result.scores))
+        figure.set_size_inches(*(12, 10) if has_curves else (8.5, 7.2))
+        matrix, *panels = figure.subplots(1 + has_curves, 1 + has_curves, squeeze=False).flat
+        _draw_confusion(figure, matrix, result, result.scores)
+        if has_curves:
+            draw_curves(panels, result.scores, result.labels)
         return
     axes, target, metrics = (
         figure.subplots(),
@@ -88,16 +98,17 @@ def draw_evaluation(figure: "Figure", result: Evaluation) -> None:
     axes.set(xlabel=f"true {target}", ylabel=f"predicted {target}", title=title)
 
 
-def _draw_confusion(figure: "Figure", result: Evaluation, scores: ClassScores) -> None:
-    axes, (right, true, _) = figure.subplots(), scores.by_class()
+def _draw_confusion(
+    figure: "Figure", axes: "Axes", result: Evaluation, scores: ClassScores
+) -> None:
+    right, true, _ = scores.by_class()
     worst = set(np.argsort(right - true, kind="stable")[:MOST_CLASSES].tolist())
     order = [code for code in natural_order(result.labels) if code in worst]
     matrix = confusion_matrix(scores, order)
     shares = matrix / np.maximum(true[order], 1)[:, None]
-    figure.set_size_inches(8.5, 7.2)
     image = axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
     figure.colorbar(image, label="share of the true class", shrink=0.7)
-    size = min(11, 170 / len(order))
+    size = min(11, 130 / len(order))
     for row, column in zip(*np.nonzero(matrix), strict=True):
         colour = "white" if shares[row, column] > 0.55 else "black"
         axes.text(
@@ -115,7 +126,7 @@ def _draw_confusion(figure: "Figure", result: Evaluation, scores: ClassScores) -
         range(len(order)), names, rotation=45 * slanted, ha="right" if slanted else "center"
     )
     axes.set_yticks(range(len(order)), names)
-    axes.tick_params(labelsize=min(10, 280 / len(order)))
+    axes.tick_params(labelsize=min(10, 230 / len(order)))
     title = (
         f"{label(result.model.schema.target)}: accuracy "
         f"{percent(scores.metrics()['accuracy'], 2)} on {counted(scores.rows, 'row')}"

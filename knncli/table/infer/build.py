@@ -29,7 +29,9 @@ def build_dataset(
     """Uses up `table.blocks`."""
     total = sum(map(len, table.batches))
     labelled = (
-        read_targets(Column(roles.target, table.batches), task, warnings) if roles.target else None
+        read_targets(Column(roles.target, table.batches), task, roles.row_weight, warnings)
+        if roles.target
+        else None
     )
     positions = labelled.rows if labelled else np.arange(total)
     rows = slice(None) if len(positions) == total else positions
@@ -67,7 +69,9 @@ def build_dataset(
     left_out = tuple((name, reasons[name]) for name in roles.header if name in reasons)
     stored = _stored_format(table.batches, reading)
     classes = labelled.classes if labelled else ()
-    schema = Schema(tuple(features), roles.target, classes, tuple(ids), stored, left_out)
+    schema = Schema(
+        tuple(features), roles.target, classes, tuple(ids), stored, left_out, roles.row_weight
+    )
     require_features(schema)
     codes = np.empty((len(positions), len(schema.categories)), np.int32)
     for place, feature in enumerate(schema.categories):

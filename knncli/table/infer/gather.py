@@ -35,17 +35,23 @@ def gather(
 
     The few that then turn out to need their text are read again.
     """
-    single = [name for name in (roles.target, roles.group, roles.time) if name]
+    single = [name for name in (roles.target, roles.group, roles.time, roles.row_weight) if name]
     needed = tuple(dict.fromkeys([*single, *roles.ids, *roles.bystanders, *roles.candidates]))
     not_numbers = {roles.group, *roles.ids, *roles.categorical}
     amounts = [
         name
-        for name in dict.fromkeys((roles.target, roles.time, *roles.candidates))
+        for name in dict.fromkeys((roles.target, roles.time, roles.row_weight, *roles.candidates))
         if name and name not in not_numbers
     ]
     glance = first_batch(Request(needed))[:GLANCE]
     hopeful, long_codes = _look_numeric(glance, amounts)
-    as_written = {roles.target, roles.time, *roles.declared_categorical, *roles.index}
+    as_written = {
+        roles.target,
+        roles.row_weight,
+        roles.time,
+        *roles.declared_categorical,
+        *roles.index,
+    }
     numeric = [
         name
         for name in hopeful

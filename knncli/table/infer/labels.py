@@ -1,14 +1,16 @@
 """Read the training table's target column."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from knncli import limits
-from knncli.core.arrays import Ints
+from knncli.core.arrays import Floats, Ints
 from knncli.core.predict.targets import Labels, Quantities, Targets
 from knncli.errors import KnnError, counted, listed, quoted
+from knncli.table.encode import read_row_weights
 from knncli.table.infer.kinds import Column
 from knncli.table.parse.durations import read_durations
 from knncli.table.parse.levels import MISSING, respelled, twins
@@ -24,7 +26,9 @@ class Labelled:
     classes: tuple[str, ...]
 
 
-def read_targets(column: Column, task: str | None, warnings: list[str]) -> Labelled:
+def read_targets(
+    column: Column, task: str | None, row_weight: str | None, warnings: list[str]
+) -> Labelled:
     name = quoted(column.name)
     if not column.is_plain:
         raise KnnError(f"The target {name} holds lists or raw bytes.")
@@ -37,7 +41,31 @@ def read_targets(column: Column, task: str | None, warnings: list[str]) -> Label
     if not len(labelled.rows):
         raise KnnError(f"No row has a value in the target column {name}.")
     warn_of_unlabelled(sum(map(len, column.batches)) - len(labelled.rows), column.name, warnings)
-    return labelled
+    if row_weight is None:
+        return labelled
+    has_target = np.zeros(sum(map(len, column.batches)), bool)
+    has_target[labelled.rows] = True
+    by_batch = np.split(has_target, np.cumsum([len(batch) for batch in column.batches]))
+    weights = [
+        read_row_weights(batch, row_weight, own)
+        for batch, own in zip(column.batches, by_batch, strict=False)
+    ]
+    return with_row_weights(labelled, np.concatenate(weights)[labelled.rows], warnings)
+
+
+def with_row_weights(labelled: Labelled, weights: Floats, warnings: list[str]) -> Labelled:
+    """A row that weighs nothing would take a neighbour's place and say nothing, so it goes."""
+    if not len(kept := np.flatnonzero(weights)):
+        raise KnnError("Every row has a weight of 0.")
+    if len(kept) < len(weights):
+        warnings.append(f"Left out {counted(len(weights) - len(kept), 'row')} with a weight of 0.")
+    # Only ratios matter, and sums of these cannot overflow.
+    scaled = np.maximum(weights[kept] / weights.max(), 1e-100)
+    targets, classes = replace(labelled.targets[kept], weights=scaled), labelled.classes
+    if isinstance(targets, Labels):
+        values, codes = respelled(pa.array(classes, pa.large_string()), targets.values)
+        targets, classes = Labels(codes, len(values), weights=scaled), tuple(values.to_pylist())
+    return Labelled(labelled.rows[kept], targets, classes)
 
 
 def warn_of_unlabelled(rows: int, target: str, warnings: list[str]) -> None:

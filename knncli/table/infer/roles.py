@@ -17,7 +17,11 @@ _SAVED_INDEX = r"__index_level_\d+__|Unnamed: 0(\.\d+)*"
 
 
 def named_columns(options: Columns, selection: Selection) -> tuple[str, ...]:
-    single = [name for name in (options.target, selection.group, selection.time) if name]
+    single = [
+        name
+        for name in (options.target, selection.group, selection.time, selection.row_weight)
+        if name
+    ]
     return (*single, *options.features, *options.ignore, *options.id, *options.categorical)
 
 
@@ -29,6 +33,7 @@ class Roles:
     target: str | None
     group: str | None
     time: str | None  # only tuning may use it as a feature, and then only its calendar parts
+    row_weight: str | None
     ids: tuple[str, ...]
     forced: frozenset[str]  # features, even if they look like identifiers
     categorical: frozenset[str]
@@ -43,6 +48,7 @@ class Roles:
         target, group, time = (
             own.get(name or "") for name in (options.target, selection.group, selection.time)
         )
+        row_weight = own.get(selection.row_weight or "")
         features, ignored, ids, categorical = (
             tuple(dict.fromkeys(own[name] for name in names))
             for names in (options.features, options.ignore, options.id, options.categorical)
@@ -53,6 +59,7 @@ class Roles:
             ("--id", ids),
             ("--group", [group]),
             ("--time", [time]),
+            ("--row-weight", [row_weight]),
         ):
             if target and target in names:
                 raise UsageError(f"The target {quoted(target)} cannot also be in {flag}.")
@@ -64,6 +71,7 @@ class Roles:
         excluded |= {name: "identifier, from --id" for name in ids if name not in chosen}
         if time and not selection.tune:
             excluded.setdefault(time, TIME)
+        excluded |= {name: "the --row-weight column" for name in [row_weight] if name}
         excluded.pop(target or "", None)
         forced = frozenset(features + categorical)
         saved_index = (name for name in header if re.fullmatch(_SAVED_INDEX, name))
@@ -73,6 +81,7 @@ class Roles:
             target,
             group,
             time,
+            row_weight,
             ids,
             forced,
             frozenset(categorical),
