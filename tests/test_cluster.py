@@ -51,6 +51,8 @@ def scheduler(cli, client):
         "predict model.npz n.csv --proba --keep a",
         "predict model.npz n.parquet --neighbors --novelty --format parquet",
         "evaluate model.npz n.parquet --json",
+        "predict model.npz n.parquet --coverage 0.9 --threshold up=0.3",
+        "evaluate model.npz n.parquet --json --coverage 0.9 --versus model.npz",
     ],
 )
 def test_the_bytes_equal_a_local_runs(scheduler, command):

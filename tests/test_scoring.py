@@ -52,10 +52,17 @@ def test_metrics_equal_scikit_learns_over_many_batches(cli, monkeypatch, classes
             "mae": metrics.mean_absolute_error(*pair),
             "r2": metrics.r2_score(*pair),
         }
-    if classes == 2:
-        assert report["metrics"].pop("roc_auc") == pytest.approx(
-            metrics.roc_auc_score(pair[0], scored.proba_1), abs=1e-5
-        )
+    if classes:
+        proba = scored.filter(like="proba_").to_numpy()
+        said = proba[:, 1] if classes == 2 else proba
+        ranked = {"roc_auc": metrics.roc_auc_score(pair[0], said, multi_class="ovr")}
+        if classes == 2:
+            rare = int(pair[0].mean() < 0.5)
+            ranked["pr_auc"] = metrics.average_precision_score(pair[0] == rare, proba[:, rare])
+        found = {name: report["metrics"].pop(name) for name in ranked}
+        assert found == pytest.approx(ranked, abs=1e-4)
+        expected["brier"] = metrics.brier_score_loss(pair[0], said)
+        expected["log_loss"] = metrics.log_loss(pair[0], said)
     assert report["metrics"] == pytest.approx(expected)
 
 

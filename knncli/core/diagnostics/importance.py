@@ -7,8 +7,9 @@ import numpy as np
 from knncli.core.arrays import Array, Floats, Ints, Points, spans
 from knncli.core.predict.predictor import Predictor
 from knncli.core.predict.targets import Labels, Targets, weighted
+from knncli.core.predict.vote import Tally
 from knncli.core.profile import sorted_columns
-from knncli.core.selection.losses import row_losses
+from knncli.core.search.decide import Neighbours
 from knncli.core.selection.problem import Problem
 
 MOST_SETS = 128  # of columns that are tried at once
@@ -29,20 +30,32 @@ def importance(
     donors = queries[np.random.default_rng(0).permutation(rows)]
     truth = weighted(truth, predictor.settings.class_weight)
 
-    def losses(changed: Points) -> Floats:
+    weights = truth.row_weights[rows] / truth.row_weights[rows].mean()
+
+    def residuals(changed: Points) -> Floats:
+        """The error, or the share of the vote that the true class missed."""
+
+        def reduce(near: Neighbours, asked: Ints) -> Floats:
+            values, ks = truth.values[every[asked]], [predictor.settings.k]
+            (vote,) = predictor.voter.votes(near, ks, [predictor.weighting.of(near)])
+            return 1 - vote.support(values) if isinstance(vote, Tally) else vote.prediction - values
+
         every = np.resize(rows, len(changed))
         own = None if left_out is None else left_out[every]
-        ks, weightings = [predictor.settings.k], [predictor.weighting]
-        return row_losses(predictor, changed, truth[every], ks, weightings, own).reshape(-1, count)
+        found = predictor.searcher.search_each(changed, predictor.settings.k, reduce, own)
+        return found.reshape(-1, count)
 
-    usual = losses(queries[rows])
+    usual = residuals(queries[rows])
+    unit = max(np.abs(usual).max(), np.ptp(truth.values)) or 1  # so that no power can overflow
 
     def added_loss(changed: Points) -> Floats:
-        added = losses(changed) - usual
-        added /= np.abs(usual).max() or 1  # so that its square cannot overflow
-        # Less a standard error, so that chance alone seldom gives a column a share.
-        sure: Floats = added.mean(axis=1) - added.std(axis=1) / min(count, len(queries)) ** 0.5
-        return sure.clip(0)
+        before, after = usual / unit, residuals(changed) / unit
+        added = weights * (after**2 - before**2)
+        # A right model loses the square of how far it moves, which few rows measure well. The
+        # noisy loss itself only overrules that, where the model moves for nothing.
+        most = added.mean(axis=1) + added.std(axis=1) / min(count, len(queries)) ** 0.5
+        expected: Floats = (weights * (after - before) ** 2).mean(axis=1)
+        return expected.clip(0, most.clip(0))
 
     effects = _by_column(queries[rows], donors, added_loss)
     return effects / (effects.sum() or 1)
