@@ -148,6 +148,12 @@ def test_what_cannot_be_given_is_refused(cli, fitted):
     assert "One model is for" in cli("evaluate model.npz n.csv --versus other.npz", code=2).err
 
 
+def test_labels_with_the_separator_are_not_joined(cli):
+    cli("fit -t y -k 1", write("t.csv", "x,y / 1,a;b / 2,a;b / 5,a / 6,a"))
+    assert "'a;b'" in cli("predict model.npz t.csv --coverage 0.6", code=2).err
+    assert '["a;b"]' in cli("predict model.npz t.csv --coverage 0.6 --format jsonl").out
+
+
 def test_a_learned_model_of_format_1_refuses_coverage(cli):
     fixtures = ROOT / "tests/fixtures"
     models = sorted(fixtures.glob("format-1/*.npz"))

@@ -199,6 +199,11 @@ def _predicted_columns(
             column("upper", lambda found: pa.array(bounds.around(found.values, found.spread)[1]))
         )
     elif bounds:
+        if not has_lists and (unclear := [label for label in model.classes if ";" in label]):
+            raise UsageError(
+                f"Candidates are joined by ';', which the label {listed(unclear)} holds. "
+                "Write JSON Lines or Parquet, where they are a list."
+            )
         columns.append(column("candidates", partial(_candidates, model, bounds, has_lists)))
     if extras.proba:
         columns += map(share, natural_order(model.classes))
