@@ -136,9 +136,10 @@ def added_time():
     ):
         measure(knncli("fit", "train.csv", "-t", *target), repeats=1)
         command = knncli("predict", "model.npz", "new.csv", "-o", "ours.csv")
-        plain, more = (
-            measure([*command, *extra]).seconds for extra in ((), ("--coverage", "0.9", *options))
-        )
+        both = command, [*command, "--coverage", "0.9", *options]
+        # In turns, so that a slow spell of the machine falls on both.
+        runs = [[measure(one, repeats=1).seconds for one in both] for _ in range(5)]
+        plain, more = np.min(runs, axis=0)
         row(
             f"Time that {title} add to `predict`, 300k × 10 against 20k", f"{more / plain - 1:+.0%}"
         )

@@ -28,6 +28,7 @@ FOLDS = 6
 ENOUGH_JUDGED = 3000  # rows; with fewer in a fold, further folds are used
 MOST_JUDGED = 2500  # in one fold
 KS = (1, 2, 3, 5, 7, 10, 15, 22, 32, 48, 70, 100)
+PROBABILITY_KS = (200, 400, 800)  # it takes many votes to tell 4% from 6%
 FEWEST_SOFT_VOTERS = 22
 TEMPERATURES = (0.5, 0.7, 1.0, 1.4, 2.0)  # times the usual one
 SAME_LOSS = 0.005  # a smaller k is faster and easier to read, so it wins within this share
@@ -83,7 +84,8 @@ def choose(
     splits = _splits(problem, seed)
     fewest = min(len(split.train) for split in splits)
     require_rows(max(grid.k, default=1), fewest, "the part of the table that tuning searches")
-    ks = sorted(set(grid.k)) or [k for k in KS if k <= max(fewest / 2, 1)]
+    usual = KS + PROBABILITY_KS if objective.judges_probabilities else KS
+    ks = sorted(set(grid.k)) or [k for k in usual if k <= max(fewest / 2, 1)]
     has_classes = isinstance(problem.targets, Labels)
     everyone = recipes(grid, task, problem)
 

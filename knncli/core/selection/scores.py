@@ -214,6 +214,10 @@ class Objective:
     def favours_rare_classes(self) -> bool:
         return self.label is not None or self.name in ("balanced_accuracy", "macro_f1", "mcc")
 
+    @property
+    def judges_probabilities(self) -> bool:
+        return self.name in ("roc_auc", "pr_auc", "brier", "log_loss")
+
     def metrics(self, scores: Scores) -> Metrics:
         """All the metrics, and this figure if it is not one of them."""
         metrics = scores.metrics()
