@@ -21,7 +21,12 @@ def members():
         return dict(archive)
 
 
-SORTS = {"penguins": "linear map", "map": "linear map", "weights": "column weights"}
+SORTS = {
+    "penguins": "linear map",
+    "map": "linear map",
+    "weights": "column weights",
+    "penguins-embedding": "embedding",
+}
 
 
 @pytest.mark.parametrize(
@@ -30,7 +35,7 @@ SORTS = {"penguins": "linear map", "map": "linear map", "weights": "column weigh
 def test_a_model_of_every_released_format_answers_as_it_did(cli, model):
     """The expected rows were written by the release that saved the model."""
     expected = pd.read_csv(model.with_suffix(".csv"))
-    new = FIXTURES / ("new-penguins.csv" if model.stem == "penguins" else "new-orders.csv")
+    new = FIXTURES / ("new-penguins.csv" if "penguins" in model.stem else "new-orders.csv")
     options = "--novelty" * ("novelty" in expected), "--proba" * ("regression" not in model.stem)
     with Path("again.npz").open("wb") as stream:
         write_model(knncli.load(model), stream)
