@@ -14,7 +14,7 @@ from knncli.core.predict.targets import Labels, Quantities, Targets
 from knncli.core.predict.threshold import Threshold
 from knncli.core.profile import Profile
 from knncli.core.search.searcher import require_rows
-from knncli.core.selection.tuning import Tested
+from knncli.core.selection.scores import Tested
 from knncli.core.selection.unseen import Unseen, leave_one_out
 from knncli.core.threads import once
 from knncli.core.transforms.fitting import fit_pipeline, varying_columns

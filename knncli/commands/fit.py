@@ -47,11 +47,10 @@ def fit(
             tuner = Tuner(grid, settings[0].task, objective, selection.seed, label)
             model, unseen = tuned_model(context, data, tuner, selection)
         else:
-            model = Model.fit(
-                data, _graded(settings[0], grid, len(data)) if goal.given else settings[0]
-            )
+            chosen = _graded(settings[0], grid, len(data)) if goal.given else settings[0]
+            model, unseen = Model.fit(data, chosen), None
         if label is not None:
-            model = with_goal(model, goal, label, unseen if selection.tune else model.unseen(label))
+            model = with_goal(model, goal, label, unseen or model.unseen(label))
         save(context, model, output)
     return model
 

@@ -5,8 +5,7 @@ from dataclasses import asdict
 import numpy as np
 
 from knncli.core.predict.targets import Labels
-from knncli.core.selection.scores import rare_class
-from knncli.core.selection.tuning import Tested
+from knncli.core.selection.scores import Tested, rare_class
 from knncli.errors import counted, quoted
 from knncli.files.model.file import FORMAT_VERSION
 from knncli.model import Model, Tuning

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from knncli.commands.shared.context import Context
 from knncli.core.search.searcher import require_rows
-from knncli.core.selection.scores import CLASS_METRICS, Objective, metric_names
-from knncli.core.selection.tuning import Tested, Tuner
+from knncli.core.selection.scores import CLASS_METRICS, Objective, Tested, metric_names
+from knncli.core.selection.tuning import Tuner
 from knncli.core.selection.unseen import Unseen
 from knncli.errors import UsageError, did_you_mean, listed, quoted
 from knncli.files.atomic import Output, is_stdout, open_output

@@ -79,6 +79,11 @@ class Shares(NamedTuple):
         query, label = np.nonzero(probabilities > floor)
         return cls(query, label, probabilities[query, label], floor)
 
+    @classmethod
+    def joined(cls, parts: Sequence["Shares"]) -> "Shares":
+        query, label, value, floors = zip(*parts, strict=True)
+        return cls(np.concatenate(query), np.concatenate(label), np.concatenate(value), floors[0])
+
     def every(self, first: int, step: int) -> "Shares":
         """Those of the queries [first::step]. The entries must be in order of query."""
         if step == 1:

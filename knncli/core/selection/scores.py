@@ -233,3 +233,13 @@ class Objective:
         if (value := metrics[self.name]) is None:
             return math.inf
         return value if self.name in LOWER_IS_BETTER else 1 - value
+
+
+@dataclass(frozen=True)
+class Tested:
+    """Scores on rows that took no part in the choice or the learning."""
+
+    rows: int
+    metrics: Metrics
+    baseline: Metrics
+    rare: Metrics | None  # the precision and recall of a rare class

@@ -13,8 +13,8 @@ from knncli.core.selection.problem import Problem, Split
 from knncli.core.selection.recipes import Advance, part_of
 from knncli.core.selection.scores import (
     ClassScores,
-    Metrics,
     Objective,
+    Tested,
     baseline_score,
     rare_class,
 )
@@ -30,16 +30,6 @@ MOST_SEARCHED = 300_000  # by the test
 MOST_SEARCHED_CELLS = 30_000_000
 TEST_NETWORKS = 2
 ENOUGH_UNSEEN = 2000  # rows to calibrate on; a smaller table gives up further folds in turn
-
-
-@dataclass(frozen=True)
-class Tested:
-    """Scores on rows that took no part in the choice or the learning."""
-
-    rows: int
-    metrics: Metrics
-    baseline: Metrics
-    rare: Metrics | None  # the precision and recall of a rare class
 
 
 @dataclass(frozen=True)

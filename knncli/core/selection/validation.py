@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 from itertools import groupby, product
+from operator import add
 
 import numpy as np
 
 from knncli.core.arrays import Array, Ints, Points, spans
 from knncli.core.predict.predictor import Predictor
-from knncli.core.predict.targets import Targets
-from knncli.core.predict.vote import ClassVoter, Weighting
+from knncli.core.predict.targets import Labels, Targets
+from knncli.core.predict.vote import Shares, Tally, Weighting
 from knncli.core.profile import Profile
 from knncli.core.search.decide import Neighbours
 from knncli.core.search.searcher import Queries
@@ -72,28 +74,42 @@ def score_grid(
     weightings: Sequence[Weighting],
 ) -> list[Scores]:
     """For each k, in rising order, and then each weighting."""
-    searcher, voter = predictor.searcher, predictor.voter
-    by_block: dict[int, list[Scores]] = {}
+    cells = len(ks) * len(weightings)
+    per_query = min(ks[-1], truth.class_count) + 1 if isinstance(truth, Labels) else 1
+    by_span = (
+        _score_span(predictor, queries[span], truth[span], ks, weightings)
+        for span in spans(len(truth), MOST_PREDICTIONS // (cells * per_query))
+    )
+    return reduce(lambda so_far, scores: list(map(add, so_far, scores)), by_span)
 
-    def scored(near: Neighbours, asked: Ints) -> Array:
-        """Classes are scored on the spot, since their probabilities would be too many to keep."""
-        assert isinstance(voter, ClassVoter)
-        own, tallies = truth[asked], voter.votes(near, ks, [one.of(near) for one in weightings])
-        by_block[int(asked[0])] = [score(own, one.prediction, one.sparse()) for one in tallies]
-        return np.empty((len(asked), 0))
 
-    def means(near: Neighbours) -> Array:
-        votes = voter.votes(near, ks, [one.of(near) for one in weightings])
-        return np.array([vote.prediction for vote in votes]).T
+def _score_span(
+    predictor: Predictor,
+    queries: Queries,
+    truth: Targets,
+    ks: Sequence[int],
+    weightings: Sequence[Weighting],
+) -> list[Scores]:
+    by_block: dict[int, list[Shares]] = {}
 
-    if not isinstance(voter, ClassVoter):
-        for span in spans(len(truth), MOST_PREDICTIONS // (len(ks) * len(weightings))):
-            guesses = searcher.search(queries[span], ks[-1], means).T.copy()
-            by_block[span.start] = [score(truth[span], guess) for guess in guesses]
-    else:
-        searcher.search_each(queries, ks[-1], scored)
-    by_cell = zip(*(by_block[first] for first in sorted(by_block)), strict=True)
-    return [sum(rest, first) for first, *rest in by_cell]
+    def predictions(near: Neighbours, asked: Ints) -> Array:
+        guesses, shares = [], []
+        for vote in predictor.voter.votes(near, ks, [one.of(near) for one in weightings]):
+            guesses.append(vote.prediction)
+            if isinstance(vote, Tally):
+                own = vote.sparse()
+                shares.append(own._replace(query=asked[own.query]))
+        by_block[int(asked[0])] = shares
+        return np.array(guesses).T
+
+    guesses = predictor.searcher.search_each(queries, ks[-1], predictions).T.copy()
+    blocks = [by_block[first] for first in sorted(by_block)]
+
+    def scored(cell: int) -> Scores:
+        shares = Shares.joined([block[cell] for block in blocks]) if blocks[0] else None
+        return score(truth, guesses[cell], shares)
+
+    return [scored(cell) for cell in range(len(guesses))]
 
 
 def score_predictor(predictor: Predictor, queries: Points, truth: Targets) -> Scores:

@@ -18,8 +18,7 @@ from knncli.core.predict.conformal import Calibration
 from knncli.core.predict.targets import Labels, Quantities, Targets
 from knncli.core.predict.threshold import Threshold
 from knncli.core.profile import Profile
-from knncli.core.selection.scores import CLASS_METRICS, metric_names
-from knncli.core.selection.tuning import Tested
+from knncli.core.selection.scores import CLASS_METRICS, Tested, metric_names
 from knncli.core.transforms.pipeline import STEPS, Pipeline
 from knncli.core.transforms.step import Shape, has_form
 from knncli.errors import KnnError
