@@ -7,13 +7,14 @@ import numpy as np
 import pandas as pd
 
 from knncli.core.arrays import Array, Points
+from knncli.core.diagnostics.drift import Reference
 from knncli.core.diagnostics.importance import training_importance
 from knncli.core.predict.conformal import Calibration
 from knncli.core.predict.predictor import Predictor
 from knncli.core.predict.targets import Labels, Quantities, Targets
 from knncli.core.predict.threshold import Threshold
 from knncli.core.profile import Profile
-from knncli.core.search.searcher import require_rows
+from knncli.core.search.searcher import Searcher, require_rows
 from knncli.core.selection.scores import Tested
 from knncli.core.selection.unseen import Unseen, leave_one_out
 from knncli.core.threads import once
@@ -26,7 +27,7 @@ from knncli.table.dataset import Dataset
 from knncli.table.encode import Encoded, encode
 from knncli.table.frames import frame_batch
 from knncli.table.monitoring import InputStatistics
-from knncli.table.schema import CATEGORY, Schema
+from knncli.table.schema import CATEGORY, DATE, Schema
 
 
 def check_metric(schema: Schema, settings: Settings) -> None:
@@ -158,6 +159,23 @@ class Model:
     def predictor(self) -> Predictor:
         return Predictor(
             self.data.points, self.data.targets, self.pipeline, self.settings, self.threshold
+        )
+
+    @once
+    def plain_searcher(self) -> Searcher:
+        """Under the default distance, in which every column counts and none is blended."""
+        usual = (self.settings.metric, self.settings.scale) == (Settings.metric, Settings.scale)
+        if usual and not self.pipeline.learned and self.pipeline.final_scale:
+            return self.predictor.searcher
+        pipeline = fit_pipeline(self.data.points, Settings(), self.profile)
+        return Searcher(self.data.points, pipeline, Settings.metric, Settings.p)
+
+    @once
+    def reference(self) -> Reference:
+        """What new rows may drift from."""
+        dates = {place for place, one in enumerate(self.schema.numeric) if one.kind == DATE}
+        return Reference(
+            self.data.points, [len(one.levels) for one in self.schema.categories], dates
         )
 
     def encode(self, batch: Batch) -> Encoded:

@@ -220,6 +220,44 @@ class Comparing:
 
 
 @dataclass(frozen=True)
+class Auditing:
+    heading = "Comparing"
+
+    against: str | None = option(
+        "Compare DATA with this model's training rows.", "MODEL", default=None
+    )
+    baseline: str | None = option(
+        "Accept the rows in this earlier audit -o, and count only new or changed ones.",
+        "FINDINGS",
+        default=None,
+    )
+
+
+@dataclass(frozen=True)
+class Monitoring:
+    heading = "Gates"
+
+    ignore: tuple[str, ...] = option(
+        "Do not check these columns for drift or a stuck value. The model still uses them.",
+        "COLS",
+        column_names,
+        default=(),
+    )
+
+
+@dataclass(frozen=True)
+class Reports:
+    heading = "Output"
+
+    report: tuple[str, ...] = option(
+        "Also write a report: .md, .html, or .xml for JUnit. Repeatable.",
+        "FILE",
+        lambda path: (path,),
+        default=(),
+    )
+
+
+@dataclass(frozen=True)
 class Folding:
     """How cross-validation divides the rows."""
 

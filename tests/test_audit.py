@@ -51,6 +51,8 @@ def test_duplicates_conflicts_gaps_and_rows_without_a_target(audit):
         "suggested_label",
         "duplicate_of",
         "issues",
+        "column",
+        "fingerprint",
     ]
     assert found.duplicate_of.fillna(0).tolist() == [
         0,
@@ -106,6 +108,10 @@ def test_half_a_million_rows_of_mostly_duplicates(cli):
         "conflicts": 0,
         "outliers": 0,
         "missing": 0,
+        "bad_cells": 0,
+        "near_duplicates": 0,
+        "duplicate_ids": None,
+        "target_leaks": 1,
     }
 
 

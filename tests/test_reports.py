@@ -1,16 +1,20 @@
 """Reports and pictures, and users' text in them."""
 
+import html
 import os
 import pty
+import re
 import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
 import pytest
 from conftest import PROGRAM, SAMPLES, files_here, process, write
+from markdown_it import MarkdownIt
 
 LABELS = ["[/x]", "_$a_b$", "\x1b[31mred", "long " * 30 + "end"]
 
@@ -142,3 +146,58 @@ def test_a_missing_extra_says_how_to_install_it(cli, penguins, monkeypatch, modu
     monkeypatch.setitem(sys.modules, module, None)
     assert f"pip install '.{extra}'" in cli(command, code=1).err
     assert files_here() == ["model.npz", "new.csv"]
+
+
+HOSTILE = [
+    "<script>alert(1)</script>",
+    "a|b`c*d* [x](http://example.invalid) ![y](z)",
+    "@someone #12 www.example.invalid :smile: &amp;",
+    "]]>\x01\ufffe\n# heading",
+]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "audit t.csv -t y",
+        "audit n.csv --against model.npz",
+        "evaluate model.npz t.csv",
+        "cv t.csv -t y",
+        "predict model.npz n.csv -o out.csv",
+    ],
+)
+def test_report_files_are_written_after_a_failed_gate_and_keep_text_as_text(cli, command):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {"x": rng.normal(size=80), "<i>": HOSTILE * 20, "y": rng.choice(HOSTILE, 80)}
+    )
+    frame.to_csv("t.csv", index=False)
+    frame.assign(x=0, **{"<i>": frame["<i>"] + "!"}).to_csv("n.csv", index=False)
+    pd.concat([frame, frame[:4]]).to_csv("t.csv", index=False)
+    cli("fit t.csv -t y")
+    reports = "--report r.md --report r.html --report r.xml"
+    cli(command, reports, "--min rows=1 --max rows=3", code=3)
+
+    cases = ElementTree.parse("r.xml").findall(".//testcase")
+    assert [len(case.findall("failure")) for case in cases] == [0, 1]
+    rendered = MarkdownIt("commonmark").enable("table").render(Path("r.md").read_text())
+    allowed = {"h2", "h3", "p", "strong", "table", "thead", "tbody", "tr", "th", "td"}
+    page = {"html", "meta", "style", "title", "h1", "div", "span", "img"}
+    for text, tags in ((rendered, allowed), (Path("r.html").read_text(), allowed | page)):
+        assert set(re.findall(r"<(\w+)", text)) <= tags
+        words = html.unescape(text).replace("\u200b", "")
+        assert "1 of 2 gates failed" in words
+        assert all(one in words for one in HOSTILE[:3])
+    assert not re.search(r"@\w|(?<!&)#12|://|www\.|:smile:", Path("r.md").read_text())
+    assert re.findall(r'src="(\w+)', Path("r.html").read_text()) == ["data"]
+
+
+@pytest.mark.parametrize(
+    "command", ["predict model.npz", "evaluate model.npz", "audit --against model.npz"]
+)
+def test_reports_on_no_rows_and_bad_report_names(cli, penguins, command):
+    write("e.csv", penguins.read_text().splitlines()[0])
+    cli(command, "e.csv --report r.html --report r.md")
+    assert "The input has no rows." in Path("r.md").read_text()
+    assert ".md, .html or .xml" in cli(command, "e.csv --report r.pdf", code=2).err
+    assert "Cannot write" in cli(command, "e.csv --report no/r.md", code=1).err

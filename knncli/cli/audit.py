@@ -1,38 +1,40 @@
-from dataclasses import dataclass
+from functools import partial
 
 from knncli.cli.common import Reporting
 from knncli.cli.declare import Data
-from knncli.options import Columns, Gates, Reading, Writing, option
-
-
-@dataclass(frozen=True)
-class Options:
-    heading = "Model"
-
-    against: str | None = option(
-        "Compare DATA with this model's training rows.", "MODEL", default=None
-    )
+from knncli.options import Auditing, Columns, Gates, Reading, Reports, Writing
 
 
 def audit(
     data: Data,
-    own: Options,
+    own: Auditing,
     columns: Columns,
     writing: Writing,
+    reports: Reports,
     gates: Gates,
     reading: Reading,
     common: Reporting,
 ) -> None:
     """Find bad rows in a table, or compare a new batch with a model's training rows.
 
-    The gates are rows, label_issues, duplicates, conflicts, outliers and missing.
-    With --against they are rows, leakage, drift, novel, unseen and missing.
+    The gates are rows, bad_cells, label_issues, duplicates, near_duplicates, conflicts,
+    duplicate_ids, outliers, missing and target_leaks. With --against they are rows, leakage,
+    drift, novel, unseen, missing, bad_cells and duplicate_ids.
 
     Example: `knncli audit train.csv -t species --max label_issues=0.02 -o findings.csv`
     """
     from knncli.commands.audit import audit
     from knncli.report.audit import audit_json, show_audit
+    from knncli.report.documents import Document, open_reports
+    from knncli.report.pictures.findings import draw_findings
 
-    with common.running(data, reading, own.against) as context:
-        result = audit(context, columns, own.against, writing, gates)
-    common.report(context, lambda: audit_json(result), lambda: show_audit(result), result.gates)
+    with (
+        common.running(data, reading, own.against, own.baseline) as context,
+        open_reports(reports.report, context) as publish,
+    ):
+        result = audit(context, columns, own, writing, gates)
+        show = partial(show_audit, result=result)
+        publish(
+            Document("audit", result.gates, show, partial(draw_findings, findings=result.findings))
+        )
+    common.report(context, lambda: audit_json(result), show, result.gates)

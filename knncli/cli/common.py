@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from knncli.commands.shared.context import Context
     from knncli.commands.shared.gates import Gate
     from knncli.report.page import Json
+    from knncli.report.pages.terminal import Terminal
 
 GATE_FAILED = 3
 
@@ -61,15 +62,17 @@ class Reporting(Common):
         self,
         context: "Context",
         as_json: Callable[[], "Json"],
-        show: Callable[[], None],
+        show: Callable[["Terminal"], None],
         gates: Sequence["Gate"] | None = None,
     ) -> None:
         from knncli.report.page import print_json
+        from knncli.report.pages.terminal import Terminal
 
         if self.json:
             print_json(as_json(), context.warnings, gates)
         else:
-            show()
+            show(page := Terminal())
+            page.gates(gates or [])
         enforce(gates or [])
 
 

@@ -1,8 +1,9 @@
 from dataclasses import dataclass
+from functools import partial
 
 from knncli.cli.common import Reporting
 from knncli.cli.declare import Data
-from knncli.options import Columns, Folding, Gates, Reading, Selection, option
+from knncli.options import Columns, Folding, Gates, Reading, Reports, Selection, option
 from knncli.settings import Grid
 
 
@@ -23,6 +24,7 @@ def cv(
     folding: Folding,
     selection: Selection,
     own: Options,
+    reports: Reports,
     gates: Gates,
     reading: Reading,
     common: Reporting,
@@ -36,16 +38,18 @@ def cv(
     from knncli.commands.cv import cv
     from knncli.commands.shared.gates import all_passed
     from knncli.report.cv import show_validation, validation_json
+    from knncli.report.documents import Document, open_reports
     from knncli.report.pictures.canvas import open_picture
     from knncli.report.pictures.scores import draw_validation
 
-    with common.running(data, reading) as context, open_picture(own.plot, context) as draw:
+    with (
+        common.running(data, reading) as context,
+        open_picture(own.plot, context) as draw,
+        open_reports(reports.report, context) as publish,
+    ):
         result = cv(context, columns, grid, folding, selection, gates, own.output)
-        draw(lambda figure: draw_validation(figure, result))
-    saved_as = own.output if all_passed(result.gates) else None
-    common.report(
-        context,
-        lambda: validation_json(result),
-        lambda: show_validation(result, saved_as),
-        result.gates,
-    )
+        saved_as = own.output if all_passed(result.gates) else None
+        show = partial(show_validation, result=result, saved_as=saved_as)
+        draw(drawing := partial(draw_validation, result=result))
+        publish(Document("cv", result.gates, show, drawing))
+    common.report(context, lambda: validation_json(result), show, result.gates)

@@ -1,8 +1,9 @@
 from dataclasses import dataclass
+from functools import partial
 
 from knncli.cli.common import Reporting
 from knncli.cli.declare import Data, ModelPath
-from knncli.options import Cluster, Comparing, Decisions, Gates, Reading, option
+from knncli.options import Cluster, Comparing, Decisions, Gates, Reading, Reports, option
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ def evaluate(
     own: Options,
     decisions: Decisions,
     comparing: Comparing,
+    reports: Reports,
     gates: Gates,
     reading: Reading,
     cluster: Cluster,
@@ -36,6 +38,7 @@ def evaluate(
     """
     from knncli.commands.evaluate import evaluate
     from knncli.files.model.file import load
+    from knncli.report.documents import Document, open_reports
     from knncli.report.pictures.canvas import open_picture
     from knncli.report.pictures.scores import draw_evaluation
     from knncli.report.scores import evaluation_json, show_evaluation
@@ -43,9 +46,10 @@ def evaluate(
     with (
         common.running(data, reading, model, comparing.versus) as context,
         open_picture(own.plot, context) as draw,
+        open_reports(reports.report, context) as publish,
     ):
         result = evaluate(context, load(model), decisions, comparing, gates, cluster.scheduler)
-        draw(lambda figure: draw_evaluation(figure, result))
-    common.report(
-        context, lambda: evaluation_json(result), lambda: show_evaluation(result), result.gates
-    )
+        show = partial(show_evaluation, result=result)
+        draw(drawing := partial(draw_evaluation, result=result))
+        publish(Document("evaluate", result.gates, show, drawing))
+    common.report(context, lambda: evaluation_json(result), show, result.gates)

@@ -34,4 +34,6 @@ def explain(
 
     with common.running(data, reading, model) as context:
         result = explain(context, load(model), own.row or 1, own.row_id)
-    common.report(context, lambda: explanation_json(result), lambda: show_explanation(result))
+    common.report(
+        context, lambda: explanation_json(result), lambda page: show_explanation(page, result)
+    )

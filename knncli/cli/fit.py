@@ -43,4 +43,6 @@ def fit(
         else:
             model = fit(context, columns, grid, selection, goal, own.output)
     if common.json or not common.quiet:
-        common.report(context, lambda: model_json(model), lambda: show_fitted(model, own.output))
+        common.report(
+            context, lambda: model_json(model), lambda page: show_fitted(page, model, own.output)
+        )

@@ -13,4 +13,4 @@ def inspect(model: ModelPath, common: Reporting) -> None:
 
     with common.running(None, Reading(), model) as context:
         loaded = load(model)
-    common.report(context, lambda: model_json(loaded), lambda: show_model(loaded, model))
+    common.report(context, lambda: model_json(loaded), lambda page: show_model(page, loaded, model))

@@ -17,6 +17,7 @@ from knncli.commands.shared.gates import (
     score_metrics,
     score_names,
 )
+from knncli.commands.shared.leaks import warn_of_leaks
 from knncli.commands.shared.training import (
     objective_of,
     open_model,
@@ -118,6 +119,7 @@ def cv(
     with open_model(context, path) if path else nullcontext() as output:
         data, _ = usable(context.dataset(columns, selection), settings)
         check_names(gates, score_names(data.targets, data.schema.classes))
+        warn_of_leaks(data, context.warnings)
         problem, objective = data.problem, objective_of(selection.select, data)
         splits = _splits(data, folding, selection.seed, context.warnings)
         fewest = min(len(split.train) for split in splits) if splits else len(data) - 1

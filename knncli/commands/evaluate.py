@@ -18,8 +18,9 @@ from knncli.commands.shared.gates import (
     score_metrics,
     score_names,
 )
+from knncli.commands.shared.overlap import Overlap
 from knncli.commands.shared.training import objective_of
-from knncli.core.arrays import Array, Floats, spread_sample
+from knncli.core.arrays import Array, Floats, merged_sample
 from knncli.core.predict.conformal import Intervals, Sets
 from knncli.core.predict.predictor import Prediction
 from knncli.core.predict.vote import Shares
@@ -48,7 +49,6 @@ from knncli.table.names import folded
 
 MOST_EXAMPLES = 5000
 MOST_PROBABILITIES = 1 << 22  # per batch
-LEAKAGE_WARNING = 0.05
 
 
 class _Scored(NamedTuple):
@@ -58,7 +58,7 @@ class _Scored(NamedTuple):
     truth: Truth
     values: Array
     shares: Shares | None
-    copies: int  # of training rows
+    overlap: Overlap
     covered: int
     size: float  # of the intervals or sets, summed
     statistics: InputStatistics
@@ -107,7 +107,8 @@ class Evaluation:
         if len(self.new_labels) > limits.CLASSES:
             raise _unknown_labels(self, f"Over {limits.CLASSES:,} labels are unknown to the model")
         if not count:
-            self._sample(np.column_stack([values, batch.values]), before)
+            pairs = np.column_stack([values, batch.values])
+            self.examples = merged_sample(self.examples, before, pairs, len(pairs), MOST_EXAMPLES)
         truth, step = self.model.as_targets(values), len(self.parts)
         for first in range(min(step, len(truth))):
             shares = batch.shares and batch.shares.every(first, step)
@@ -117,14 +118,6 @@ class Evaluation:
         self.baseline += baseline_score(truth, self.model.data.targets)
         self.covered, self.size = self.covered + batch.covered, self.size + batch.size
         self.statistics.add(batch.statistics)
-
-    def _sample(self, pairs: Floats, before: int) -> None:
-        """Keep old and new examples in proportion to the rows that they stand for."""
-        new = round(MOST_EXAMPLES * len(pairs) / max(before + len(pairs), 1))
-        parts = ((self.examples, MOST_EXAMPLES - new), (pairs, new))
-        self.examples = np.vstack(
-            [part[spread_sample(len(part), max(size, 1))] for part, size in parts]
-        )
 
 
 @dataclass(frozen=True)
@@ -200,13 +193,16 @@ def _fill(result: Evaluation, context: Context, scheduler: str | None) -> None:
     model, warnings = result.model, context.warnings
     target, count = str(model.schema.target), len(model.classes)
     job = Job(partial(_score, result.bounds), MOST_PROBABILITIES // max(count, 1))
-    rows = copies = unknown = 0
+    rows, unknown, overlap = 0, 0, None
     with open_executor(model, scheduler) as executor:
         request = model.schema.request((target,))
         partitions = read_partitions(context.sources, request, context.reading, executor.is_shared)
         for batch in stream(executor, job, partitions):
             result.add(batch)
-            rows, copies = rows + batch.rows_read, copies + batch.copies
+            rows, overlap = (
+                rows + batch.rows_read,
+                overlap + batch.overlap if overlap else batch.overlap,
+            )
             unknown += int(np.count_nonzero(batch.truth.values >= count)) if count else 0
             context.progress(f"Scored {counted(rows, 'row')}", None)
 
@@ -222,8 +218,7 @@ def _fill(result: Evaluation, context: Context, scheduler: str | None) -> None:
         warnings.append("The input has no rows.")
     warn_of_unlabelled(rows - scored, target, warnings)
     warnings.extend(model.warnings(result.statistics))
-    if copies:
-        _warn_of_leakage(copies, scored, model.predictor.searcher.duplicated_share, warnings)
+    warnings.extend(overlap.warnings(model) if overlap else ())
 
 
 def _score(bounds: Bounds | None, model: Model, batch: Batch) -> _Scored:
@@ -239,10 +234,10 @@ def _score(bounds: Bounds | None, model: Model, batch: Batch) -> _Scored:
     shares = None
     if model.classes:
         shares = Shares.of(found.proba, (model.settings.smoothing or 0.0) / len(model.classes))
-    copies = int(np.count_nonzero(found.nearest == 0))
+    overlap = Overlap.of(model, encoded.points, found)
     covered, total = _covered(bounds, found, truth.values) if bounds else (0, 0.0)
     return _Scored(
-        size, truth, found.values, shares, copies, covered, total, model.statistics(encoded)
+        size, truth, found.values, shares, overlap, covered, total, model.statistics(encoded)
     )
 
 
@@ -262,12 +257,3 @@ def _unknown_labels(result: Evaluation, fault: str) -> KnnError:
         f"{listed(result.new_labels, 4)}; "
         f"the model has {listed(result.model.classes, 4)}."
     )
-
-
-def _warn_of_leakage(copies: int, rows: int, usual: float, warnings: list[str]) -> None:
-    chance = 3 * (usual * (1 - usual) / rows) ** 0.5
-    if copies > 1 and copies / rows - usual > max(LEAKAGE_WARNING, chance):
-        warnings.append(
-            f"Possible leakage: {copies / rows:.0%} of these rows copy a training row, against "
-            f"{usual:.0%} within the training set. The scores may be too high."
-        )

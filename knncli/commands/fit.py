@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from knncli.commands.shared.context import Context
 from knncli.commands.shared.decisions import class_code, with_goal
+from knncli.commands.shared.leaks import warn_of_leaks
 from knncli.commands.shared.new_rows import read_new_rows
 from knncli.commands.shared.training import (
     objective_of,
@@ -39,6 +40,7 @@ def fit(
         )
     with open_model(context, path) as output:
         data = context.dataset(columns, selection)
+        warn_of_leaks(data, context.warnings)
         label = class_code(data.schema, goal.given[0], f"--{goal.figure}") if goal.given else None
         if selection.tune:
             data, _ = usable(data, settings)

@@ -14,9 +14,12 @@ import pyarrow.compute as pc
 from knncli.commands.shared.context import Context
 from knncli.commands.shared.decisions import Bounds, decided
 from knncli.commands.shared.gates import Gate, all_passed, check_names, dead_column_gates, judge
-from knncli.core.arrays import Mask
+from knncli.commands.shared.monitoring import drift_warnings, stuck_warnings, watched_columns
+from knncli.core.arrays import Array, Floats, Mask
+from knncli.core.diagnostics.drift import Drift, Histogram
 from knncli.core.predict.conformal import Intervals, Sets
 from knncli.core.predict.predictor import Detail, Prediction
+from knncli.core.selection.scores import Metrics
 from knncli.errors import KnnError, UsageError, counted, listed
 from knncli.execution.executor import Job
 from knncli.execution.stream import open_executor, stream
@@ -24,7 +27,7 @@ from knncli.files.reader import read_partitions
 from knncli.files.render import Rendered, Renderer
 from knncli.files.writer import open_table
 from knncli.model import Model
-from knncli.options import Decisions, Extras, Gates, Writing
+from knncli.options import Decisions, Extras, Gates, Monitoring, Writing
 from knncli.table.batch import Batch
 from knncli.table.encode import Encoded
 from knncli.table.monitoring import SIGNS, InputStatistics
@@ -38,7 +41,10 @@ MOST_OUTPUT_CELLS = 1 << 22  # per batch
 
 @dataclass(frozen=True)
 class Predicted:
-    rows: int
+    model: Model
+    statistics: InputStatistics
+    drift: Drift
+    totals: Floats  # of the predictions: each class's count, or the quantities' sum
     gates: list[Gate]
 
 
@@ -49,9 +55,11 @@ def predict(
     decisions: Decisions,
     writing: Writing,
     gates: Gates,
+    monitoring: Monitoring,
     scheduler: str | None,
 ) -> Predicted:
-    check_names(gates, ["rows", *SIGNS])
+    check_names(gates, ["rows", *SIGNS, "drift", "stuck"])
+    watched = watched_columns(model, monitoring.ignore)[:-1]
     if extras.proba and not model.classes:
         raise UsageError("--proba needs a classification model, and this one is for regression.")
     model, bounds = decided(model, decisions, context.warnings)
@@ -71,7 +79,10 @@ def predict(
             )
         made = len(names) - len(scorer.ids) - len(scorer.kept) + len(model.classes) * bool(bounds)
         job = Job(scorer, max(MOST_OUTPUT_CELLS // made, 1))
+        histogram, totals = None, np.zeros(max(len(model.classes), 1))
         for scored in stream(executor, job, chain([first], partitions)):
+            histogram = histogram + scored.histogram if histogram else scored.histogram
+            totals += scored.totals
             writer.write(scored.rendered)
             statistics.add(scored.statistics)
             first_fault = first_fault or scored.first_fault
@@ -84,11 +95,21 @@ def predict(
         if not statistics.rows:
             warnings.append("The input has no rows.")
         warnings.extend(model.warnings(statistics))
+        assert histogram is not None
+        drift = model.reference.compare(histogram, watched)
+        reported = {place for _, place in statistics.warnings_by_sign(model.data, model.profile)}
+        warnings += stuck_warnings(model, drift) + drift_warnings(drift, reported)
         writer.finish(warnings)
-        verdicts = judge(gates, statistics.metrics()) + dead_column_gates(gates, model, statistics)
+        verdicts = judge(gates, feed_metrics(statistics, drift)) + dead_column_gates(
+            gates, model, statistics
+        )
         if all_passed(verdicts):
             writer.output.commit()
-    return Predicted(statistics.rows, verdicts)
+    return Predicted(model, statistics, drift, totals, verdicts)
+
+
+def feed_metrics(statistics: InputStatistics, drift: Drift) -> Metrics:
+    return statistics.metrics() | {"drift": drift.worst, "stuck": len(drift.stuck)}
 
 
 def _copied(
@@ -112,6 +133,8 @@ class OutputColumn(NamedTuple):
 class _Scored(NamedTuple):
     rendered: Rendered
     statistics: InputStatistics
+    histogram: Histogram
+    totals: Array
     first_fault: str | None
 
 
@@ -138,7 +161,13 @@ class _Scorer:
         found = model.predictor.predict(points, [name for name in wanted if wanted[name]])
         table = pa.table({one.name: one.values(encoded, found) for one in self.columns(model)})
         return _Scored(
-            self.renderer.render(table), model.statistics(encoded), encoded.first_fault(bad)
+            self.renderer.render(table),
+            model.statistics(encoded),
+            model.reference.count(points),
+            np.bincount(found.values, minlength=len(model.classes))
+            if model.classes
+            else found.values.sum(keepdims=True),
+            encoded.first_fault(bad),
         )
 
     def columns(self, model: Model) -> list[OutputColumn]:

@@ -148,3 +148,12 @@ def spread_sample(total: int, size: int) -> Ints:
     stride = total // size
     # The jitter keeps a periodic table from showing only one phase.
     return np.arange(size) * total // size + np.random.default_rng(0).integers(stride, size=size)
+
+
+def merged_sample(
+    first: Array, first_rows: int, second: Array, second_rows: int, most: int
+) -> Array:
+    """Up to `most` rows of two samples, in proportion to the rows that they stand for."""
+    share = round(most * second_rows / max(first_rows + second_rows, 1))
+    parts = ((first, most - share), (second, share))
+    return np.concatenate([part[spread_sample(len(part), max(size, 1))] for part, size in parts])

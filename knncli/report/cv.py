@@ -68,8 +68,8 @@ def curves(result: Validation) -> dict[str, list[Outcome]]:
     return found
 
 
-def show_validation(result: Validation, saved_as: str | None) -> None:
-    page, best = Page(), result.best
+def show_validation(page: Page, result: Validation, saved_as: str | None) -> None:
+    best = result.best
     target = str(result.data.schema.target)
     page.line(
         (target, "bold"),
@@ -93,7 +93,6 @@ def show_validation(result: Validation, saved_as: str | None) -> None:
             show_classes(page, best.scores, result.data.schema.classes)
     show_rarest(page, best.scores, result.data.schema.classes, has_threshold=False)
     show_left_out(page, result.data.schema)
-    page.gates(result.gates)
     if saved_as:
         page.line()
         page.line("Fitted on all rows and saved as ", (saved_as, "bold"))

@@ -7,7 +7,8 @@ import numpy as np
 from knncli.commands.explain import Explained
 from knncli.errors import counted
 from knncli.report.model import settings_text
-from knncli.report.page import Cell, Json, Page, figure, percent
+from knncli.report.page import Cell, Json, figure, percent
+from knncli.report.pages.terminal import Terminal
 from knncli.report.scores import threshold_text
 
 MOST_COLUMNS = 15
@@ -60,8 +61,8 @@ def explanation_json(result: Explained) -> Json:
     }
 
 
-def show_explanation(result: Explained) -> None:
-    page, report, schema = Page(), explanation_json(result), result.model.schema
+def show_explanation(page: Terminal, result: Explained) -> None:
+    report, schema = explanation_json(result), result.model.schema
     target, neighbours = str(schema.target), report["neighbors"]
 
     def shown(label: str | float) -> str:

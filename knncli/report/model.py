@@ -61,10 +61,9 @@ def model_json(model: Model) -> Json:
     return report
 
 
-def show_fitted(model: Model, path: str) -> None:
-    show_model(model, f"Saved {path}")
+def show_fitted(page: Page, model: Model, path: str) -> None:
+    show_model(page, model, f"Saved {path}")
     if not (model.tuning or model.pipeline.learned):
-        page = Page()
         page.line()
         page.line(
             ("Add --tune to learn which columns matter. It is usually far more accurate.", "dim")
@@ -88,8 +87,8 @@ def _show_tuning(page: Page, tuning: Tuning) -> None:
         show("Forward in time", tuning.latest, latest)
 
 
-def show_model(model: Model, title: str) -> None:
-    page, schema = Page(), model.schema
+def show_model(page: Page, model: Model, title: str) -> None:
+    schema = model.schema
     page.line((title, "bold"), (f"  model format {model.saved_format or FORMAT_VERSION}", "dim"))
     page.line(
         f"{model.settings.task.capitalize()} of ",

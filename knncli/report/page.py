@@ -1,21 +1,15 @@
-"""Standard output: the pieces that every report is made of."""
+"""The pieces that every report is made of."""
 
 import json
 import math
-import sys
 from collections.abc import Iterable, Sequence
-from itertools import accumulate
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from knncli.commands.shared.gates import DeadColumns, Gate
-from knncli.errors import listed, printable
-
-if TYPE_CHECKING:
-    from rich.text import Text
+from knncli.errors import listed
 
 Cell = str | tuple[str, str]  # text, or text and its style
 Json = dict[str, Any]
-WIDTH_OFF_TERMINAL = 120  # for choosing a layout; nothing is cut to fit it
 
 
 def print_json(report: Json, warnings: list[str], gates: Sequence[Gate] | None = None) -> None:
@@ -66,57 +60,38 @@ def gate_text(gate: Gate) -> str:
     )
 
 
+def styled(cell: Cell) -> tuple[str, str]:
+    return (cell, "") if isinstance(cell, str) else cell
+
+
+def alignments(align: str, count: int) -> list[bool]:
+    """Whether each column is to the right."""
+    return [letter == "r" for letter in align.ljust(count, align[-1])[:count]]
+
+
 class Page:
-    """Users' text goes in as plain `Text` with its control characters spelled out."""
+    """Where a report goes. Any cell may be a user's text, so every cell is escaped."""
 
-    def __init__(self) -> None:
-        from rich.console import Console  # not needed for --json
-
-        on_terminal = sys.stdout.isatty()
-        self._console = Console(force_terminal=on_terminal, width=None if on_terminal else 100_000)
-        self.width = self._console.width if on_terminal else WIDTH_OFF_TERMINAL
-        self._is_unicode = self._console.encoding.startswith("utf")
+    width = 120  # for choosing a layout; nothing is cut to fit it
+    is_unicode = True
 
     def line(self, *parts: Cell) -> None:
-        self._console.print(_text(*parts))
+        raise NotImplementedError
 
     def heading(self, title: str, note: str = "") -> None:
-        self.line()
-        self.line((title, "bold"), (note and f"  {note}", "dim"))
+        raise NotImplementedError
 
     def table(
         self, header: Sequence[str] | None, rows: Iterable[Sequence[Cell]], align: str
     ) -> None:
         """`align` has an 'l' or 'r' per column; the last stands for any further ones."""
-        from rich.segment import Segment, Segments
-        from rich.table import Table
-
-        cells = [[_text(cell) for cell in row] for row in rows]
-        table = Table(
-            box=None, show_header=header is not None, header_style="dim", padding=(0, 0, 0, 2)
-        )
-        for place, title in enumerate(header or [""] * len(cells[0])):
-            is_right = align[min(place, len(align) - 1)] == "r"
-            table.add_column(_text(title), justify="right" if is_right else "left", overflow="fold")
-        for row in cells:
-            table.add_row(*row)
-        for line in self._console.render_lines(table, pad=False):
-            while line and not line[-1].text.strip():
-                line.pop()
-            line[-1:] = [Segment(last.text.rstrip(), last.style) for last in line[-1:]]
-            self._console.print(Segments([*line, Segment.line()]), end="")
-
-    def columns_that_fit(self, rows: Sequence[Sequence[Cell]]) -> int:
-        widths = (
-            2 + max(_text(cell).cell_len for cell in column) for column in zip(*rows, strict=True)
-        )
-        return sum(total <= self.width for total in accumulate(widths))
+        raise NotImplementedError
 
     def bar(self, share: float, width: int = 20) -> Cell:
-        return ("█" if self._is_unicode else "#") * round(share * width), "cyan"
+        return ("█" if self.is_unicode else "#") * round(share * width), "cyan"
 
     def sparkline(self, shares: Iterable[float]) -> Cell:
-        steps = "▁▂▃▄▅▆▇█" if self._is_unicode else "_.-:=+*#"
+        steps = "▁▂▃▄▅▆▇█" if self.is_unicode else "_.-:=+*#"
         return "".join(steps[round(share * 7)] for share in shares), "cyan"
 
     def gates(self, gates: Sequence[Gate]) -> None:
@@ -124,10 +99,3 @@ class Page:
             self.heading("Gates")
             marks = {True: ("passed", "green"), False: ("FAILED", "bold red")}
             self.table(None, [[marks[gate.passed], gate_text(gate)] for gate in gates], "l")
-
-
-def _text(*parts: Cell) -> "Text":
-    from rich.text import Text
-
-    styled = [(part, "") if isinstance(part, str) else part for part in parts]
-    return Text.assemble(*((printable(text), style) for text, style in styled))

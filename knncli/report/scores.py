@@ -115,8 +115,8 @@ def evaluation_json(result: Evaluation) -> Json:
     return report
 
 
-def show_evaluation(result: Evaluation) -> None:
-    page, scores = Page(), result.scores
+def show_evaluation(page: Page, result: Evaluation) -> None:
+    scores = result.scores
     page.line(
         (str(result.model.schema.target), "bold"), f" predicted for {counted(scores.rows, 'row')}"
     )
@@ -132,7 +132,6 @@ def show_evaluation(result: Evaluation) -> None:
     show_rarest(page, scores, result.labels, has_threshold=threshold is not None)
     if isinstance(scores, ClassScores) and scores.rows:
         show_classes(page, scores, result.labels)
-    page.gates(result.gates)
 
 
 def _show_comparison(page: Page, result: Evaluation, compared: Comparison) -> None:

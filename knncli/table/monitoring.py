@@ -11,9 +11,11 @@ from knncli.core.selection.scores import Metrics, ratio
 from knncli.errors import counted, quoted
 from knncli.table.dataset import Dataset
 from knncli.table.encode import Encoded
+from knncli.table.schema import DATE
 
 SIGNS = ("missing", "unseen", "out_of_range", "errors")
 MOST_WARNINGS = 20
+LATER = 20 * 365 * 86_400  # seconds by which dates may move on
 FEWEST_DEAD_ROWS = 50
 NEARLY_ALWAYS = 0.9  # the share of training rows that had a value
 
@@ -35,7 +37,10 @@ class InputStatistics:
         statistics.rows_with["errors"] = int(encoded.bad.sum())
         statistics._count("missing", encoded.missing)
         statistics._count("unseen", encoded.unseen, width)
-        outside = (numbers < profile.low - span) | (numbers > profile.high + span)
+        reach = np.where([one.kind == DATE for one in encoded.schema.numeric], LATER, 0)
+        outside = (numbers < profile.low - span) | (
+            numbers > profile.high + np.maximum(span, reach)
+        )
         statistics._count(
             "out_of_range", outside & np.isfinite(numbers) if outside.any() else outside
         )
@@ -76,11 +81,11 @@ class InputStatistics:
         ]
 
     def warnings(self, data: Dataset, profile: Profile) -> list[str]:
-        found = [
-            self._warning(*key, data, profile)
-            for key in sorted(self.cells, key=lambda key: key[::-1])
-        ]
-        return _capped([warning for warning in found if warning])
+        return capped(list(self.warnings_by_sign(data, profile).values()))
+
+    def warnings_by_sign(self, data: Dataset, profile: Profile) -> dict[tuple[str, int], str]:
+        keys = sorted(self.cells, key=lambda key: key[::-1])
+        return {key: text for key in keys if (text := self._warning(*key, data, profile))}
 
     def _warning(self, sign: str, column: int, data: Dataset, profile: Profile) -> str | None:
         feature, count = data.schema.measured[column], self.cells[sign, column]
@@ -121,10 +126,10 @@ def far_value_warnings(data: Dataset, profile: Profile) -> list[str]:
             f"{feature.spelled(example)}, so it is scaled by {feature.spelled(low, 6)} to "
             f"{feature.spelled(high, 6)}. If that means missing, use --na."
         )
-    return _capped(warnings)
+    return capped(warnings)
 
 
-def _capped(warnings: list[str]) -> list[str]:
+def capped(warnings: list[str]) -> list[str]:
     if len(warnings) <= MOST_WARNINGS:
         return warnings
     return [

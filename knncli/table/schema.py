@@ -28,10 +28,10 @@ class Feature:
 
     def spelled(self, value: float, digits: int = 15) -> str:
         """A stored number or code, for people to read."""
-        if self.kind == CATEGORY:
-            return self.levels[int(value)]
         if math.isnan(value):
             return ""
+        if self.kind == CATEGORY:
+            return self.levels[int(value)]
         return date_text(value) if self.kind == DATE else f"{value:.{digits}g}"
 
 

@@ -1,33 +1,37 @@
 """Audit a new batch against a model's training rows."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from knncli.commands.audit.findings import Check, Findings, Unseen
+from knncli.commands.audit.findings import Findings, Unseen
 from knncli.commands.shared.context import Context
-from knncli.commands.shared.new_rows import read_new_rows
-from knncli.core.arrays import Array
+from knncli.commands.shared.monitoring import Watched, stuck_warnings
+from knncli.core.arrays import Array, Points
+from knncli.core.diagnostics.bad_cells import find_bad_cells
 from knncli.core.diagnostics.check import RowCheck
-from knncli.core.diagnostics.drift import Drift, category_gap, number_gap
+from knncli.core.diagnostics.drift import Drift, Reference, worst_first
 from knncli.core.diagnostics.label_issues import find_label_issues
+from knncli.core.diagnostics.leakage import find_leakage
 from knncli.core.diagnostics.outliers import novel_rows
-from knncli.core.diagnostics.repeats import find_leakage
+from knncli.core.diagnostics.telling import columns_apart
 from knncli.errors import UsageError, quoted
 from knncli.model import Model
 from knncli.options import Columns
 from knncli.table.extend import NewRows
 from knncli.table.names import folded
+from knncli.table.schema import DATE
 
-METRICS = ("leakage", "drift", "novel", "unseen", "missing")
+METRICS = ("leakage", "drift", "novel", "unseen", "missing", "bad_cells", "duplicate_ids")
 
 
-def compare(context: Context, model: Model, columns: Columns) -> Findings:
-    _refuse_other_columns(model, columns)
-    new, data = read_new_rows(context, model, columns.id), model.data
-    checks: dict[str, Check | None] = dict.fromkeys(METRICS)
-    findings = Findings(model.schema, len(new.points), np.arange(len(new.points)), new.ids, checks)
-    if not len(new.points):
+def compare(
+    context: Context, findings: Findings, model: Model, new: NewRows, watched: Watched
+) -> None:
+    rows, checks = findings.rows, findings.checks
+    if not len(rows):
         context.warnings.append("The input has no rows.")
-        return findings
+        return
 
     context.progress("Finding neighbours", None)
     novelty = model.predictor.novelty
@@ -36,26 +40,37 @@ def compare(context: Context, model: Model, columns: Columns) -> Findings:
         for name, counts in new.unseen.items()
         if (shown := [text for text, _ in counts.most_common(5) if text])
     }
-    checks["leakage"] = find_leakage(data.points, data.rows, new.points)
-    checks["drift"] = Drift.of(_gaps(model, new), len(data))
-    checks["novel"] = novel_rows(novelty.rank(novelty.remoteness(new.points)))
-    checks["unseen"] = Unseen("unseen", new.has_unseen, examples)
-    checks["missing"] = RowCheck("missing", new.has_missing)
-    if new.truth:
+    checks["leakage"] = find_leakage(model.plain_searcher, model.data.rows, rows.points)
+    checks["novel"] = novel = novel_rows(novelty.rank(novelty.remoteness(rows.points)))
+    findings.apart = columns_apart(model.plain_searcher, rows.points[np.flatnonzero(novel.flags)])
+    checks["unseen"] = Unseen("unseen", new.has_unseen[rows.positions], examples)
+    checks["missing"] = RowCheck("missing", new.has_missing[rows.positions])
+    # Dates move on, so the training rows cannot show which are usual.
+    checks["bad_cells"] = find_bad_cells(
+        {
+            place: values
+            if rows.features[place].kind == DATE
+            else np.concatenate([findings.training.columns[place], values])
+            for place, values in rows.numeric.items()
+            if watched[place]
+        },
+        len(rows),
+    )
+    findings.drift = _drift(model, rows.points, rows.target, watched)
+    context.warnings.extend(stuck_warnings(model, findings.drift))
+
+    if rows.target is not None:
+        values, present = np.nan_to_num(rows.target), ~np.isnan(rows.target)
         if count := len(model.classes):  # one number stands for every label that the model lacks
-            values = np.where(new.truth.present, np.minimum(new.truth.values, count), count)
-        else:
-            values = new.truth.values
-        found = find_label_issues(model.predictor, model.as_targets(values), new.points)
-        findings.asides.append(found.only(new.truth.present))
-    return findings
+            values = np.minimum(values, count).astype(np.intp)
+        found = find_label_issues(model.predictor, model.as_targets(values), rows.points)
+        findings.asides.append(found.only(present))
 
 
-def _refuse_other_columns(model: Model, columns: Columns) -> None:
-    if columns.features or columns.ignore or columns.categorical:
+def refuse_other_columns(model: Model, columns: Columns) -> None:
+    if columns.features or columns.categorical:
         raise UsageError(
-            "With --against, the model decides the features. Drop --features, "
-            "--ignore and --categorical."
+            "With --against, the model decides the features. Drop --features and --categorical."
         )
     if columns.target and folded(columns.target) != folded(model.schema.target or ""):
         raise UsageError(
@@ -63,27 +78,25 @@ def _refuse_other_columns(model: Model, columns: Columns) -> None:
         )
 
 
-def _gaps(model: Model, new: NewRows) -> dict[str, tuple[float, int]]:
-    """Each column's gap, and the new rows that it was measured on."""
-    schema, training = model.schema, model.data.points
+def _drift(model: Model, points: Points, target: Array | None, watched: Watched) -> Drift:
+    """The target counts as a column."""
+    *features, name = watched
+    has_target = name is not None and target is not None
+    drift = model.reference.compare(model.reference.count(points), features, has_target)
+    if target is None or not has_target:
+        return drift
 
-    def gap(name: str, levels: int, old: Array, values: Array) -> tuple[float, int]:
-        if not levels:
-            return number_gap(old, values), len(values)
-        return category_gap(old, values, levels, max(new.unseen[name].values(), default=0)), len(
-            values
+    def as_points(values: Array) -> Points:
+        column = values[~np.isnan(values), None]
+        return (
+            Points(column[:, :0], column.astype(np.int32))
+            if model.classes
+            else Points.of_numbers(column)
         )
 
-    columns = zip(
-        schema.measured,
-        [*training.numbers.T, *training.codes.T],
-        [*new.points.numbers.T, *new.points.codes.T],
-        strict=True,
+    own = Reference(
+        as_points(model.data.targets.values), [len(model.classes)] * bool(model.classes), ()
     )
-    gaps = {one.name: gap(one.name, len(one.levels), old, values) for one, old, values in columns}
-    if new.truth and schema.target:
-        labels = new.truth.values[new.truth.present]
-        gaps[schema.target] = gap(
-            schema.target, len(schema.classes), model.data.targets.values, labels
-        )
-    return gaps
+    (column,) = own.compare(own.count(as_points(target)), [name], len(drift.columns)).columns
+    column = column._replace(place=len(features), stuck_on=None)
+    return replace(drift, columns=worst_first([*drift.columns, column]))

@@ -12,7 +12,6 @@ class RowCheck:
     issue: str  # its name in a row's list of issues
     flags: Mask
 
-    @property
-    def summary(self) -> float | None:
-        """The figure that is reported, and that a gate can limit."""
-        return float(self.flags.mean()) if len(self.flags) else None
+    def figure(self, counted: Mask) -> float:
+        """The share of all rows that are flagged and count. A gate can limit it."""
+        return float((self.flags & counted).mean())

@@ -1,55 +1,149 @@
-"""How far a column of new rows is from the same column in training."""
+"""How far each column of new rows is from the same column in training, batch by batch."""
 
 import math
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from knncli.core.arrays import Array
+from knncli.core.arrays import Array, Floats, Ints, Points, offsets, spread_sample
+from knncli.core.profile import sorted_columns
+
+MOST_KNOTS = 512  # in a column; fewer in a very wide table
+MOST_CELLS = 2_000_000  # of the training rows that stand for them all
+FEWEST_SAMPLED = 2000  # rows
+FEWEST_STUCK = 50  # rows
+STUCK_CHANCE = 1e-6
+
+
+@dataclass(frozen=True)
+class Histogram:
+    """Counts of rows, which take the same room for any number of them."""
+
+    rows: int
+    below: Ints  # (number columns, 2, knots): under each knot, and at or under it
+    levels: Ints  # each category column's unseen values, and then its levels
+    low: Floats  # (number columns,)
+    high: Floats
+
+    def __add__(self, other: "Histogram") -> "Histogram":
+        return Histogram(
+            self.rows + other.rows,
+            self.below + other.below,
+            self.levels + other.levels,
+            np.fmin(self.low, other.low),
+            np.fmax(self.high, other.high),
+        )
 
 
 class ColumnDrift(NamedTuple):
     name: str
     gap: float
     drift: float | None  # what is left of the gap beyond chance
+    stuck_on: float | None  # the one value, or level, that every row has
+    place: int  # numbers first, then categories
 
 
 @dataclass(frozen=True)
 class Drift:
-    """The one check of columns rather than rows."""
-
+    reference: "Reference"
+    new: Histogram
     columns: list[ColumnDrift]  # the worst first
 
-    @classmethod
-    def of(cls, gaps: dict[str, tuple[float, int]], training_rows: int) -> "Drift":
-        """From each column's gap, and the number of new rows that it was measured on."""
-        columns = [
-            ColumnDrift(name, gap, beyond_chance(gap, len(gaps), training_rows, rows))
-            for name, (gap, rows) in gaps.items()
-        ]
-        return cls(sorted(columns, key=lambda one: (-(one.drift or 0), -one.gap)))
-
     @property
-    def summary(self) -> float | None:
+    def worst(self) -> float | None:
         return max((one.drift for one in self.columns if one.drift is not None), default=None)
 
-
-def number_gap(training: Array, new: Array) -> float:
-    """The Kolmogorov-Smirnov statistic. A missing value counts as above every number."""
-    sides = [np.sort(side.astype(np.float64)) for side in (training, new)]
-    values = np.concatenate(sides)
-    below, other = (np.searchsorted(side, values, side="right") / len(side) for side in sides)
-    return float(np.abs(below - other).max())
+    @property
+    def stuck(self) -> list[ColumnDrift]:
+        return [one for one in self.columns if one.stuck_on is not None]
 
 
-def category_gap(training: Array, new: Array, levels: int, commonest_unseen: int) -> float:
-    """The largest gap in a level's share. Codes outside range(levels) are unseen values."""
-    known = new[(new >= 0) & (new < levels)]
-    gaps = np.bincount(training, minlength=levels) / len(training) - np.bincount(
-        known, minlength=levels
-    ) / len(new)
-    return max(float(np.abs(gaps).max()), commonest_unseen / len(new))
+class Reference:
+    """The training rows' distribution, column by column."""
+
+    def __init__(
+        self, training: Points, level_counts: Sequence[int], dates: Collection[int]
+    ) -> None:
+        rows = spread_sample(
+            len(training), max(MOST_CELLS // max(training.width, 1), FEWEST_SAMPLED)
+        )
+        ordered, self._dates = sorted_columns(training.numbers[rows]).astype(np.float64), dates
+        count = min(len(rows), MOST_KNOTS, max(MOST_CELLS // 8 // max(len(ordered), 1), 32))
+        quantiles = ordered[:, np.linspace(0, len(rows) - 1, count).astype(np.intp)]
+        # A gap sorts above every number, so the last knot counts them.
+        self.knots = np.column_stack([quantiles, np.full(len(ordered), np.nan)])
+        self._sizes = np.array(level_counts, np.intp) + 1
+        self.training = self._counted(ordered, training.codes[rows])
+
+    def count(self, points: Points) -> Histogram:
+        """A category's code outside its levels is an unseen value."""
+        return self._counted(sorted_columns(points.numbers), points.codes)
+
+    def _counted(self, ordered: Array, codes: Array) -> Histogram:
+        below = np.empty((len(ordered), 2, self.knots.shape[1]), np.intp)
+        for values, knots, counts in zip(
+            ordered.astype(np.float64, copy=False), self.knots, below, strict=True
+        ):
+            counts[0], counts[1] = values.searchsorted(knots), values.searchsorted(knots, "right")
+        places = np.where(codes < self._sizes - 1, np.maximum(codes + 1, 0), 0) + offsets(
+            self._sizes
+        )
+        low = high = np.full(len(ordered), np.nan)
+        if len(codes):
+            low, high = ordered[:, 0], ordered[np.arange(len(ordered)), below[:, 0, -1] - 1]
+        levels = np.bincount(places.ravel(), minlength=self._sizes.sum())
+        return Histogram(len(codes), below, levels, low.astype(np.float64), high.astype(np.float64))
+
+    def levels_of(self, histogram: Histogram, place: int) -> Ints:
+        category = place - len(self.knots)
+        return histogram.levels[offsets(self._sizes)[category] :][: self._sizes[category]]
+
+    def compare(self, new: Histogram, names: Sequence[str | None], others: int = 0) -> Drift:
+        """A column with no name is passed over. `others` are more columns that are being tested."""
+        tested = [
+            (place, name) for place, name in enumerate(names) if name is not None and new.rows
+        ]
+        columns = []
+        for place, name in tested:
+            measure = self._number if place < len(self.knots) else self._category
+            gap, value, usual = measure(new, place)
+            # Stuck, if so many rows alike would be all but impossible at the value's usual share.
+            is_stuck = new.rows >= FEWEST_STUCK and usual**new.rows < STUCK_CHANCE / len(tested)
+            drift = beyond_chance(gap, len(tested) + others, self.training.rows, new.rows)
+            columns.append(ColumnDrift(name, gap, drift, value if is_stuck else None, place))
+        return Drift(self, new, worst_first(columns))
+
+    def _number(self, new: Histogram, place: int) -> tuple[float, float, float]:
+        """The Kolmogorov-Smirnov statistic; any value that all rows share, and its usual share."""
+        old, now = (one.below[place] / one.rows for one in (self.training, new))
+        if place in self._dates:  # later dates are no surprise, but earlier ones and gaps are
+            return max(now[0, 0], abs(now[0, -1] - old[0, -1])), 0, 1
+        gap, value = float(np.abs(old - now).max()), float(new.low[place])
+        if value != new.high[place] or now[0, -1] < 1:
+            return gap, 0, 1
+        at = int(self.knots[place].searchsorted(value))
+        share = old[1, at] - old[0, at] if self.knots[place, at] == value else 0
+        return gap, value, self._at_most(share)
+
+    def _category(self, new: Histogram, place: int) -> tuple[float, float, float]:
+        """The largest gap in a level's share, and the rest as for a number."""
+        counts, now = self.levels_of(self.training, place), self.levels_of(new, place) / new.rows
+        old = counts / self.training.rows
+        # New rows have unseen values about as often as training rows had lone ones (Good-Turing).
+        unseen = now[0] - np.count_nonzero(counts == 1) / self.training.rows
+        gap, level = max(float(np.abs(old - now)[1:].max()), unseen), int(now.argmax())
+        return gap, level - 1, self._at_most(old[level]) if level and now[level] == 1 else 1
+
+    def _at_most(self, share: float) -> float:
+        """A training share, allowing for the luck of its sample."""
+        rows = self.training.rows
+        return float(min(share + 3 * math.sqrt(share * (1 - share) / rows) + 3 / rows, 1))
+
+
+def worst_first(columns: list[ColumnDrift]) -> list[ColumnDrift]:
+    return sorted(columns, key=lambda one: (-(one.drift or 0), -one.gap))
 
 
 def beyond_chance(gap: float, columns: int, training_rows: int, new_rows: int) -> float | None:

@@ -29,6 +29,7 @@ class Prediction(NamedTuple):
     distances: Floats  # (queries, k)
     neighbours: Ints  # (queries, k)
     nearest: Floats  # the distance to the nearest row
+    nearest_row: Ints
     novelty: Floats
     spread: Floats  # of the neighbours' quantities
 
@@ -107,6 +108,7 @@ class Predictor:
                 distances,
                 rows,
                 near.distance[near.starts] if "nearest" in details else nothing,
+                near.row[near.starts] if "nearest" in details else rows[:, :0],
                 near.mean_distance(novelty.k) if novelty and shares_search else nothing,
                 spread,
             )

@@ -63,6 +63,16 @@ class Index:
     def duplicates(self) -> Duplicates:
         return find_duplicates(self.points)
 
+    def without_copies(self) -> "Index":
+        """A view that shares what has been built. Its entries cannot list their rows."""
+        other, groups = Index(self.points, self.distance), self.duplicates
+        ones = Duplicates(
+            groups.first, np.minimum(groups.count, 1), groups.distinct, groups.fingerprint
+        )
+        vars(other).update(duplicates=ones, _space=self._space, _planner=self._planner)
+        other._queries_so_far = self._queries_so_far + plan.MOST_SCANNED  # a scan counts copies
+        return other
+
     def search(self, queries: Points, k: int, reduce: Reducer[Result]) -> Result:
         """Reduce each query's neighbours as soon as they are found, so that none pile up."""
         if not len(queries):  # one stand-in query gives the results their shapes

@@ -36,8 +36,13 @@ class Searcher:
         """Pickle without the index, which is quick to build again."""
         return Searcher, (self.points, self.pipeline, self.distance.metric, self.distance.p)
 
-    def among(self, rows: Ints) -> "Searcher":
-        return Searcher(self.points[rows], self.pipeline, self.distance.metric, self.distance.p)
+    @once
+    def distinct(self) -> "Searcher":
+        """The same search, but equal rows count as one."""
+        other = object.__new__(Searcher)
+        other.points, other.pipeline, other.distance = self.points, self.pipeline, self.distance
+        other.index = self.index.without_copies()
+        return other
 
     def transform(self, queries: Points) -> Points:
         return self.pipeline.transform(queries, are_queries=True)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from knncli.core.arrays import Floats, Ints, Points, row_spans
+from knncli.core.hashing import value_bits
 from knncli.core.predict.targets import Targets
 from knncli.core.selection import folds
 from knncli.errors import KnnError, counted
@@ -67,8 +68,7 @@ class Problem:
         for span in row_spans(len(self), width):
             rows = self.points[span]
             parts = [rows.numbers, rows.codes, *(one[span, None] for one in others)]
-            values = np.hstack(parts, dtype=np.float64)
-            bits = (np.where(np.isnan(values), np.inf, values) + 0.0).view(np.uint64)
+            bits = value_bits(np.hstack(parts, dtype=np.float64))
             bits = (bits ^ (bits >> 32)) * multipliers
             hashes[span] = ((bits ^ (bits >> 29)) * multipliers).sum(axis=1)
         return np.argsort(hashes)

@@ -4,8 +4,9 @@ import logging
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import PurePath
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from knncli.commands.shared.context import Context
 from knncli.errors import UsageError, missing_extra, printable, quoted
@@ -40,29 +41,34 @@ def open_picture(path: str | None, context: Context) -> Iterator[Callable[[Drawi
     kind = PurePath(path).suffix.lower().lstrip(".")
     if kind not in _UNDATED:
         raise UsageError(f"A plot's name must end in .png, .svg or .pdf, unlike {quoted(path)}.")
-    logging.getLogger("matplotlib").setLevel(logging.ERROR)
-    try:
-        from matplotlib import style
-        from matplotlib.figure import Figure
-    except ImportError:
-        raise missing_extra("Plotting", "plot") from None
+    if not find_spec("matplotlib"):
+        raise missing_extra("Plotting", "plot")
 
     def save(drawing: Drawing) -> None:
-        with style.context(["default", _STYLE]), warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            figure = Figure(figsize=(8.5, 5.8), dpi=130, layout="constrained")
-            drawing(figure)
-            with output.writing() as stream:
-                figure.savefig(stream, format=kind, metadata=_UNDATED[kind])
+        with output.writing() as stream:
+            has_all_characters = render(drawing, stream, kind)
         output.commit()
-        # An SVG holds text, which its viewer draws. The other warnings are about crowded layouts.
-        if kind != "svg" and any("missing from" in str(one.message) for one in caught):
+        if not has_all_characters and kind != "svg":  # which holds text for its viewer to draw
             context.warnings.append(
                 f"The font lacks some characters, which {path} shows as boxes. An .svg keeps them."
             )
 
     with open_output(path, context.inputs) as output:
         yield save
+
+
+def render(drawing: Drawing, stream: IO[bytes], kind: str) -> bool:
+    """Says whether the font had every character. Other warnings are about crowded layouts."""
+    logging.getLogger("matplotlib").setLevel(logging.ERROR)
+    from matplotlib import style
+    from matplotlib.figure import Figure
+
+    with style.context(["default", _STYLE]), warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        figure = Figure(figsize=(8.5, 5.8), dpi=130, layout="constrained")
+        drawing(figure)
+        figure.savefig(stream, format=kind, metadata=_UNDATED[kind])
+    return not any("missing from" in str(one.message) for one in caught)
 
 
 def label(text: object, longest: int = 32) -> str:

@@ -25,6 +25,11 @@ def _is_named_id(words: list[str]) -> bool:
     return words[0] in _ID_WORDS or is_joined
 
 
+def is_row_name(name: str) -> bool:
+    """Whether it would only number the rows as they stand."""
+    return is_unnamed(name) or (name.lower() != "key" and bool(_ROW_NAME.fullmatch(name)))
+
+
 def has_id_name(name: str) -> bool:
     """Whether values that all differ would name the rows."""
     return is_unnamed(name) or bool(_ROW_NAME.fullmatch(name)) or _is_named_id(_words(name))
