@@ -398,6 +398,7 @@ def test_the_score_under_time_does_not_flatter_real_later_days(cli):
     claimed = cli(
         "fit t.csv --task regression --tune --time Date --json", ["-t", "Rented Bike Count"]
     ).json
-    delivered = cli("evaluate model.npz n.csv --json").json["metrics"]["rmse"]
-    # The tested days are busier than the later ones, so their errors are larger.
-    assert 0.85 < claimed["tuning"]["metrics"]["rmse"] / delivered < 2
+    delivered = cli("evaluate model.npz n.csv --json").json["metrics"]
+    # The tested days are busier than the later ones. Their errors are larger, but r2 is alike.
+    assert claimed["tuning"]["metrics"]["r2"] == pytest.approx(delivered["r2"], abs=0.06)
+    assert 0.85 < claimed["tuning"]["metrics"]["rmse"] / delivered["rmse"] < 2

@@ -14,22 +14,26 @@ from knncli.core.selection.encoder import COORDINATES, UNITS, Encoder, Parameter
 from knncli.core.selection.inputs import Inputs
 from knncli.core.selection.nca import learn_metric
 from knncli.core.selection.optimiser import Adam
-from knncli.core.transforms.embedding import Embedding, look_up_numbers
+from knncli.core.selection.ridge import ridge_directions
+from knncli.core.transforms.embedding import Embedding, look_up, look_up_numbers
 from knncli.core.transforms.fitting import pipeline_in_units
 from knncli.settings import Settings
 
-BATCH = 256
+BATCHES = (64, 256)  # on a small table, which noisy steps keep from being memorised, and a large
+DROPOUTS = (0.3, 0.15)
+TABLE_SIZES = (500, 2000)  # rows
 MOST_STEPS = 1500  # on a small table
 LEARNING_RATE = 0.006
 GAIN_RATE = 15  # times as fast, so that idle columns fade before they are memorised
 # Some tables follow sharp rules and others smooth curves, so the networks take turns in how fast
 # their ramps learn, and those at a threshold.
 STYLES = ((1, 3), (0, 0))
+RIDGE_WEIGHT = 1.2  # of the linear model that a smooth network starts from
+MOST_RIDGE_ROWS = 3000
 SCALE_RATE = 3
 WEIGHT_DECAY = 0.05
 RAMP_DECAY = 1.0  # far stronger, so that a column bends only where many rows agree
 GAIN_PENALTY = 0.03  # L1
-DROPOUT = 0.15
 WARM_UP = 10  # steps
 AVERAGING = 0.01  # the share of the newest weights in their running average, which is what is kept
 PATIENCE = 4  # checks with no gain
@@ -86,17 +90,21 @@ class Trainer:
         rng, model, size = np.random.default_rng(seed), self._encoder, len(self._rows.slots)
         flat, gradient, average = model.initial(rng), model.zeros(), model.zeros()
         net, gradients, adam = model.views(flat), model.views(gradient), Adam(flat)
-        rates, retained = self._rates(*STYLES[sum(seed) % len(STYLES)])
-        draws = rng.random((8 * BATCH, UNITS + encoder.LATER_UNITS), np.float32)
-        kept = (draws > DROPOUT) / np.float32(1 - DROPOUT)
+        rates, retained = self._rates(*(style := STYLES[sum(seed) % len(STYLES)]))
+        if not any(style):
+            self._add_ridge(net)
+        batch_size = int(np.interp(size, TABLE_SIZES, BATCHES))
+        dropout = float(np.interp(size, TABLE_SIZES, DROPOUTS))
+        draws = rng.random((8 * BATCHES[-1], UNITS + encoder.LATER_UNITS), np.float32)
+        kept = (draws > dropout) / np.float32(1 - dropout)
         checked = check and self._located(*check).take(slice(MOST_CHECKED))
         interval, waiting = int(np.clip(size // 60, 10, max(50, steps // 30))), np.arange(0)
         best, least, done = Trained(average, steps), np.inf, 0
         for step in range(1, steps + 1):
-            if len(waiting) < min(BATCH, size):
+            if len(waiting) < min(batch_size, size):
                 waiting = rng.permutation(size)
-            rows, waiting = waiting[:BATCH], waiting[BATCH:]
-            batch, first = self._rows.take(rows), rng.integers(len(kept) - BATCH)
+            rows, waiting = waiting[:batch_size], waiting[batch_size:]
+            batch, first = self._rows.take(rows), rng.integers(len(kept) - batch_size)
             placed, backward = model.forward(
                 net, batch.slots, batch.shares, kept[first:][: len(rows)]
             )
@@ -198,6 +206,12 @@ class Trainer:
         rate.slots[: len(model.inputs.slots.knots)] *= ramps
         rate.slots[model.inputs.thresholds] = LEARNING_RATE * thresholds
         return rates, retained
+
+    def _add_ridge(self, net: Parameters) -> None:
+        rows, table = self._rows.take(slice(MOST_RIDGE_ROWS)), self._encoder.table(net)
+        cells = look_up(table, np.diff(table, axis=0, append=table[-1:]), rows.slots, rows.shares)
+        directions = ridge_directions(cells.reshape(len(cells), -1), rows.targets, COORDINATES)
+        net.first[:, UNITS : UNITS + directions.shape[1]] += RIDGE_WEIGHT * directions
 
     def _placed(self, net: Parameters, rows: _Rows) -> Array:
         return self._encoder.forward(net, rows.slots, rows.shares)[0]
