@@ -98,3 +98,11 @@ def generated(rows, columns, seed=0):
     )
     frame = pd.DataFrame(numbers.round(4), columns=[f"x{place}" for place in range(columns)])
     return frame.assign(y=np.array(["red", "green", "blue"])[labels])
+
+
+def coded(frame):
+    """The features as a matrix of numbers and one of category codes."""
+    features = frame.drop(columns="y")
+    texts = features.select_dtypes(exclude="number").fillna("")
+    codes = np.array([pd.factorize(texts[name])[0] for name in texts], np.int32)
+    return features.select_dtypes("number").to_numpy(float), codes.T.copy()

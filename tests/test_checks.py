@@ -181,6 +181,7 @@ def dated(frame, start):
         (lambda new: new.assign(debt=0), "debt", "stuck"),
         (lambda new: new.assign(plan="pro"), "plan", "stuck"),
         (lambda new: new.assign(income=new.income / 10), "income", "drifted"),
+        (lambda new: new.assign(debt=new.debt / 100), "debt", "drifted"),
         (lambda new: new.assign(income=new.debt, debt=new.income), "income", "drifted"),
         (lambda new: dated(new, "2023-08-01"), "day", "drifted"),
     ],

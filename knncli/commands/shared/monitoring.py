@@ -7,7 +7,7 @@ from knncli.table.monitoring import capped
 from knncli.table.names import match_names
 
 Watched = list[str | None]  # the names of `Schema.measured` and the target; None for an ignored one
-NOTABLE_DRIFT = 0.25
+NOTABLE_DRIFT = 0.15
 
 
 def watched_columns(model: Model, ignored: tuple[str, ...]) -> Watched:

@@ -112,6 +112,9 @@ class Reference:
             # Stuck, if so many rows alike would be all but impossible at the value's usual share.
             is_stuck = new.rows >= FEWEST_STUCK and usual**new.rows < STUCK_CHANCE / len(tested)
             drift = beyond_chance(gap, len(tested) + others, self.training.rows, new.rows)
+            if place < len(self.knots) and (rest := self._apart_from_mode(new, place)):
+                other = beyond_chance(rest[0], len(tested) + others, *rest[1:])
+                gap, drift = (rest[0], other) if (other or 0) > (drift or 0) else (gap, drift)
             columns.append(ColumnDrift(name, gap, drift, value if is_stuck else None, place))
         return Drift(self, new, worst_first(columns))
 
@@ -126,6 +129,22 @@ class Reference:
         at = int(self.knots[place].searchsorted(value))
         share = old[1, at] - old[0, at] if self.knots[place, at] == value else 0
         return gap, value, self._at_most(share)
+
+    def _apart_from_mode(self, new: Histogram, place: int) -> tuple[float, int, int] | None:
+        """The gap among the other rows of a column that is mostly one value, and their numbers."""
+        below, at_most = self.training.below[place]
+        at = int((at_most - below).argmax())
+        if 2 * (at_most - below)[at] <= self.training.rows or place in self._dates:
+            return None
+        shares, sizes = [], []
+        for one in (self.training, new):
+            counts = one.below[place]
+            common = int(counts[1, at] - counts[0, at])
+            sizes.append(one.rows - common)
+            shares.append((counts - common * (counts >= counts[1, at])) / max(sizes[-1], 1))
+        return (
+            (float(np.abs(shares[0] - shares[1]).max()), sizes[0], sizes[1]) if all(sizes) else None
+        )
 
     def _category(self, new: Histogram, place: int) -> tuple[float, float, float]:
         """The largest gap in a level's share, and the rest as for a number."""

@@ -48,7 +48,8 @@ def near_copies(searcher: Searcher, queries: Points, around: Surroundings) -> Ma
     query, place = np.nonzero(around.distances < limit)
     found, width = np.zeros(around.rows.shape, bool), searcher.index.points.numbers.shape[1]
     usual = searcher.index.points.numbers[searcher.even_sample(2000)] / searcher.distance.scales
-    largest = np.append(LARGEST_GAP * usual.std(axis=0), np.zeros(len(searcher.distance.mismatch)))
+    deviations = usual.std(axis=0)
+    largest = np.append(LARGEST_GAP * deviations, np.zeros(len(searcher.distance.mismatch)))
     for span in row_spans(len(query), queries.width):
         own = searcher.transform(queries[query[span]])
         near, far = (
@@ -56,12 +57,14 @@ def near_copies(searcher: Searcher, queries: Points, around: Surroundings) -> Ma
             for at in (place[span], -1)
         )
         gap, yardstick = (np.linalg.norm(one[:, :width], axis=1) for one in (near, far))
-        # In d dimensions, a share r ** d of the rows within a radius lie within r times it.
-        # Equal cells count for less than close ones, since most columns have few values.
-        moved = np.count_nonzero(near[:, :width], axis=1)
-        free = np.count_nonzero(np.abs(far[:, :width]) > yardstick[:, None] / 10, axis=1)
-        dimensions = np.minimum(2 * moved, free).clip(1, MOST_DIMENSIONS)
-        is_close = gap < CHANCE ** (1 / dimensions) * np.where(yardstick > 0, yardstick, 0.01)
+        # If few rows have these categories, their numbers are as far apart as any rows' are.
+        is_rare = any_in_row(far[:, width:] != 0)
+        yardstick = np.where(is_rare, np.maximum(yardstick, np.linalg.norm(deviations)), yardstick)
+        # In d dimensions, a share r ** d of the rows within a radius lie within r times it. A cell
+        # that is equal counts for less than a close one, since most columns have few values.
+        moved, free = (np.count_nonzero(one[:, :width], axis=1) for one in (near, far))
+        dimensions = np.clip(free, moved, 2 * moved).clip(1, MOST_DIMENSIONS)
+        is_close = gap < CHANCE ** (1 / dimensions) * yardstick
         found[query[span], place[span]] = is_close & ~any_in_row(np.abs(near) > largest)
     return found
 

@@ -11,7 +11,7 @@ FEWEST_ERRORS = 10  # that a column must remove, or it could do so by chance
 GIVES_CLASS = 0.96  # of the errors of always guessing the commonest
 GIVES_QUANTITY = 0.985  # of the variance of the target's ranks
 FOLLOWS_TARGET = 0.99
-LEAST_MINORITY = 0.05  # of the rows, in a column that follows the target
+LEAST_MINORITY = 0.02  # of the rows, in a column that follows the target
 
 
 def find_target_leaks(points: Points, targets: Targets) -> list[int]:
@@ -66,6 +66,9 @@ def _leaks(column: Array, targets: Targets) -> bool:
         unexplained = np.square(np.diff(ranks)).mean() / 2
         gives = unexplained < (1 - GIVES_QUANTITY) * ranks.var()
     is_coarse = len(sizes) < target.max() + 1 and sizes.max() <= (1 - LEAST_MINORITY) * len(column)
+    # A shop that is closed sells nothing, which says little of a quantity if it seldom is.
+    others = target[levels != sizes.argmax()]
+    is_coarse &= isinstance(targets, Labels) or np.ptp(others) > 0 or len(others) > len(column) / 10
     return bool(gives or (is_coarse and _errors_removed(target, levels) >= FOLLOWS_TARGET))
 
 

@@ -33,6 +33,8 @@ def draw_findings(figure: "Figure", findings: Findings) -> None:
             label=["passed", "flagged"],
         )
         axes.set(title=name, ylabel="rows")
+        axes.yaxis.set_major_formatter("{x:,.0f}")
+        axes.tick_params(which="minor", labelleft=False)
         axes.legend()
     for axes, column in zip(panels[len(drawn) :], columns, strict=True):
         assert findings.drift is not None
