@@ -40,7 +40,8 @@ def test_mixed_columns_match_the_reference(cli, monkeypatch, seed):
         "weights": rng.choice(["uniform", "distance"]),
         "scale": rng.choice(["range", "standard", "none"]),
     }
-    force(monkeypatch, rng.choice(["flat32", "flat64", "dense32", "tree32", "tree64", "scan"]))
+    paths = ["flat32", "flat64", "dense32", "tree32", "tree64", "scan"]
+    force(monkeypatch, rng.choice(paths + ["signatures"] * 4 * (seed % 5 < 2)))
     train, new = (mixed_table(rng, size, categories=metric != "cosine") for size in (400, 25))
     if metric != "cosine":
         new.loc[::5, "shop"] = "unseen"

@@ -14,6 +14,7 @@ from knncli.core.search.flat import Flat
 from knncli.core.search.kernels.bytewise import ByteKernel
 from knncli.core.search.kernels.packed import PackedKernel
 from knncli.core.search.projection import Projection, principal_directions
+from knncli.core.search.signatures import Signatures
 
 SHAPES = {
     "noise": lambda rng, size: rng.normal(size=size),
@@ -55,10 +56,14 @@ PATHS = {
     "dense64": lambda space, rows, k: Dense(plan.float_kernels(space)[1](rows)),
     "tree32": lambda space, rows, k: trees(space, rows)(plan.float_kernels(space)[0]),
     "tree64": lambda space, rows, k: trees(space, rows)(plan.float_kernels(space)[1]),
+    "slabs": lambda space, rows, k: plan.with_slabs(
+        trees(space, rows)(plan.float_kernels(space)[0]), space, rows, k
+    ),
     "rounded": rounded,
     "projection": projection,
     "scan": None,
 }
+MIXED_PATHS = PATHS | {"signatures": lambda space, rows, k: Signatures(space, rows)}
 
 
 def force(monkeypatch, path):
@@ -66,12 +71,12 @@ def force(monkeypatch, path):
     monkeypatch.setattr(
         plan,
         "shortlists",
-        lambda space, rows, sample, k, indexed: iter([PATHS[path](space, rows, k)]),
+        lambda space, rows, sample, k, indexed: iter([MIXED_PATHS[path](space, rows, k)]),
     )
 
 
 def applies(path, metric, p):
-    if path == "projection":
+    if path in ("projection", "slabs"):
         return metric in ("euclidean", "cosine") or p == 3
     return path != "rounded" or p >= 1
 
@@ -82,6 +87,9 @@ def problem(shape, metric, p):
     width, k = int(rng.integers(4, 8)), int(rng.choice([1, 4, 9]))
     rows = SHAPES[shape](rng, (712, width))
     train, queries = rows[:700], np.vstack([rows[700:], rows[:2], -2.77 * rows[:1]])
+    if shape in ("noise", "grid", "duplicates"):
+        offsets = np.outer([3, -40, 1e3, 1e6, -1.7e9, 1e13], np.eye(width)[1])
+        queries = np.vstack([queries, rows[700:706] + offsets, rows[706:708] * [[1e4], [1e12]]])
     labels = rng.integers(0, 3, len(train))
     reference = Reference(train.tolist(), labels.tolist(), k=k, metric=metric, p=p)
     answers = [reference.classify(query) for query in queries.tolist()]

@@ -37,6 +37,7 @@ def explain_query(predictor: Predictor, query: Points) -> Explanation:
     k, weighting, size = predictor.settings.k, predictor.weighting, len(predictor.targets)
 
     def voters(near: Neighbours) -> _Votes:
+        near = near.unpooled(size)
         weight, distance, shares = np.zeros((3, size))
         shares[near.row], distance[near.row] = near.shares(k), near.distance
         weight[near.row] = shares[near.row] * weighting.of(near)

@@ -36,6 +36,7 @@ def surroundings(searcher: Searcher, queries: Queries) -> Surroundings:
         return Surroundings(np.empty(shape, np.intp), np.empty(shape))
 
     def first_entries(near: Neighbours) -> Surroundings:
+        near = near.unpooled(count)
         entries = near.starts[:, None] + np.arange(count)
         return Surroundings(near.row[entries], near.distance[entries])
 

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knncli.core.arrays import Array, Floats, Ints, Mask, offsets, ranges
+from knncli.core.arrays import Array, Floats, Ints, offsets, ranges
 from knncli.core.predict.targets import Labels, Quantities, sum_by
 from knncli.core.predict.threshold import Threshold
-from knncli.core.search.decide import Neighbours
+from knncli.core.search.decide import Blurred, Neighbours
 from knncli.core.search.distances import TIE
 from knncli.core.search.duplicates import Duplicates
 from knncli.core.search.shortlist import MOST_PAIRS, refuse_crowd
@@ -32,6 +32,8 @@ class Weighting(NamedTuple):
         if self.name == "distance":
             return np.divide(nearest, distance, out=ones, where=distance > nearest)
         assert self.temperature is not None
+        if neighbours.pool and not neighbours.pool.is_exact:
+            raise Blurred
         with np.errstate(invalid="ignore", over="ignore"):
             return np.exp(
                 (nearest - distance) / self.temperature, out=ones, where=distance > nearest
@@ -170,14 +172,21 @@ class MeanVoter:
 
 def _entry_sums(neighbours: Neighbours, amounts: Floats) -> Floats:
     """The total of each entry's rows, apart from one that is left out."""
-    if not neighbours.duplicates.any:
+    if not neighbours.is_grouped:
         return amounts[neighbours.row]
-    by_group = neighbours.duplicates.derived(
-        amounts, lambda groups: sum_by(groups.first, amounts, len(amounts))
-    )
-    sums: Floats = by_group[neighbours.row]
+
+    def by_group(groups: Duplicates) -> Floats:
+        return sum_by(groups.first, amounts, len(amounts))
+
+    sums: Floats = neighbours.duplicates.derived(amounts, by_group)[neighbours.row]
+    if pool := neighbours.pool:
+        last = neighbours.stops - 1
+        sums[last] = pool.pools.derived(amounts, by_group)[neighbours.row[last]]
     if (own := neighbours.left_out) is not None:
-        sums -= _holds_own_row(neighbours, own) * amounts[own][neighbours.query]
+        sums -= neighbours.holds_own_row() * amounts[own][neighbours.query]
+    if pool:
+        members = neighbours.pool_members
+        sums[last] -= np.bincount(neighbours.query[members], sums[members], neighbours.size)
     return sums
 
 
@@ -222,26 +231,53 @@ class ClassVoter:
     def _split_by_class(self, near: Neighbours) -> tuple[Ints | slice, Neighbours, Ints, Array]:
         """With an entry per class in each group: its former place, its class and its weight."""
         values, weights = self.targets.values, self.targets.weights
-        if not near.duplicates.any:
+        if not near.is_grouped:
             mass = near.count if weights is None else weights[near.row]
             return slice(None), near, values[near.row], mass
-        parts = near.duplicates.derived(self, self._parts)
-        sizes = parts.sizes[near.row]
-        refuse_crowd(int(sizes.sum()), near.size, 2 * MOST_PAIRS)
-        entry, part = np.repeat(np.arange(len(sizes)), sizes), ranges(parts.starts[near.row], sizes)
-        label, count, mass = parts.labels[part], parts.counts[part], parts.masses[part]
-        if near.left_out is not None:
-            own = near.left_out[near.query[entry]]
-            is_own = _holds_own_row(near, near.left_out)[entry] & (label == values[own])
-            count, mass = count - is_own, mass - is_own * (1 if weights is None else weights[own])
-            entry, label, count, mass = (one[count > 0] for one in (entry, label, count, mass))
+
+        def split(groups: Duplicates, entries: Ints) -> list[Array]:
+            parts, rows = groups.derived(self, self._parts), near.row[entries]
+            refuse_crowd(int((sizes := parts.sizes[rows]).sum()), near.size, 2 * MOST_PAIRS)
+            entry, part = np.repeat(entries, sizes), ranges(parts.starts[rows], sizes)
+            label, count, mass = parts.labels[part], parts.counts[part], parts.masses[part]
+            if near.left_out is not None:
+                own = near.left_out[near.query[entry]]
+                is_own = near.holds_own_row()[entry] & (label == values[own])
+                count, mass = (
+                    count - is_own,
+                    mass - is_own * (1 if weights is None else weights[own]),
+                )
+            return [entry, label, count, mass]
+
+        entries = np.arange(len(near.row))
+        found = split(near.duplicates, np.delete(entries, near.stops - 1) if near.pool else entries)
+        if near.pool:
+            found = self._with_pools(near, found, split(near.pool.pools, near.stops - 1))
+        if near.pool or near.left_out is not None:
+            found = [one[found[2] > 0] for one in found]
+        entry, label, count, mass = found
         query, row, distance = near.query[entry], near.row[entry], near.distance[entry]
         return (
             entry,
-            replace(near, query=query, row=row, distance=distance, count=count),
+            replace(near, query=query, row=row, distance=distance, count=count, pool=None),
             label,
             mass,
         )
+
+    def _with_pools(
+        self, near: Neighbours, listed: list[Array], pooled: list[Array]
+    ) -> list[Array]:
+        """Take the listed rows out of their pool's classes, and put all the parts in order."""
+        members = np.isin(listed[0], near.pool_members, kind="table")
+        keys = [
+            near.query[entry] * self.targets.class_count + label
+            for entry, label, *_ in (listed, pooled)
+        ]
+        places = keys[1].searchsorted(keys[0][members])
+        for amounts, taken in zip(pooled[2:], listed[2:], strict=True):
+            np.subtract.at(amounts, places, taken[members])
+        order = np.argsort(np.concatenate([listed[0], pooled[0]]), stable=True)
+        return [np.concatenate(both)[order] for both in zip(listed, pooled, strict=True)]
 
     def _parts(self, groups: Duplicates) -> _Parts:
         targets, class_count = self.targets, self.targets.class_count
@@ -259,11 +295,6 @@ def _thresholded(tally: Tally, ballot: "_Ballot", threshold: Threshold) -> Tally
     others = tally.votes * (tally.classes != label)
     reaches = (tally.support(label) >= threshold.probability * (1 - TIE)) | ~others.any(axis=0)
     return tally._replace(prediction=np.where(reaches, label, ballot.winners(others)))
-
-
-def _holds_own_row(neighbours: Neighbours, own: Ints) -> Mask:
-    holds: Mask = neighbours.row == neighbours.duplicates.first[own][neighbours.query]
-    return holds
 
 
 class _Ballot:

@@ -10,6 +10,7 @@ from knncli.core.search.distances import TIE, Distance
 # Clipping moves no two rows apart, so it keeps every lower bound and rules out overflow.
 LARGEST_COORDINATE = 1e14
 LARGEST_RADIUS = 1e18  # reaches every row, even over 20,000 clipped columns
+GUESS_MARGIN = 1 + 1.02 * TIE  # so that a right guess at a distance also covers its ties
 
 
 class SearchCoordinates:
@@ -40,7 +41,7 @@ class SearchCoordinates:
     def radius(self, distance: Floats) -> Floats:
         """A radius in these coordinates that holds every row within, or tied at, `distance`."""
         with np.errstate(over="ignore"):
-            length = self._distance.norm_within(distance * (1 + 2 * TIE))
+            length = self._distance.norm_within(distance * (1 + 1.01 * TIE))
             return length * (self._stretch / self._unit)
 
 

@@ -1,7 +1,7 @@
 """The decide stage: exact distances in, neighbours and their places out."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -18,6 +18,18 @@ class Nearest(NamedTuple):
     rows: Ints
 
 
+class Pool(NamedTuple):
+    """Each query's last entry stands for the rows of its pool that no other entry has."""
+
+    pools: Duplicates
+    is_exact: bool  # or else their distances only tie with the entry's
+    measure: Callable[[Ints, Ints], Floats]  # the distances of pairs of a query and a row
+
+
+class Blurred(Exception):  # noqa: N818 (a signal, not an error)
+    """The block must be searched again without pools, since tied distances are not enough."""
+
+
 @dataclass(frozen=True)
 class Neighbours:
     """A list per query, stored end to end, nearest first. An entry is a group of equal rows."""
@@ -29,6 +41,8 @@ class Neighbours:
     count: Ints  # rows in the group, not counting a row that is left out
     duplicates: Duplicates
     left_out: Ints | None  # (queries,): the training row that each query may not meet
+    is_grouped: bool  # whether any count may be above 1
+    pool: Pool | None = None
 
     @cached_property
     def starts(self) -> Ints:
@@ -44,9 +58,48 @@ class Neighbours:
         return np.concatenate([[0], np.cumsum(self.count)])
 
     def _kth_entry(self, k: int) -> Ints:
-        if not self.duplicates.any:
+        if not self.is_grouped:
             return self.starts + (k - 1)
         return np.searchsorted(self._rows_before, self._rows_before[self.starts] + k) - 1
+
+    @cached_property
+    def pool_members(self) -> Ints:
+        """The entries that list rows of their query's pool."""
+        assert self.pool is not None
+        is_member = self.pool.pools.first[self.row] == self.row[self.stops - 1][self.query]
+        is_member[self.stops - 1] = False
+        return np.flatnonzero(is_member)
+
+    def holds_own_row(self) -> Mask:
+        """The entries that the row which their query leaves out would be in."""
+        assert self.left_out is not None
+        holds: Mask = self.row == self.duplicates.first[self.left_out][self.query]
+        if self.pool:
+            holds[self.stops - 1] = self.row[self.stops - 1] == self.pool.pools.first[self.left_out]
+        return holds
+
+    def unpooled(self, most: int) -> "Neighbours":
+        """With each pool's entry replaced by at least `most` of its rows, the earliest."""
+        if not self.pool:
+            return self
+        last, size, pools = self.stops - 1, len(self.duplicates.first), self.pool.pools
+        rows, starts, sizes = pools.derived(self.duplicates, self._distinct_members)
+        taken = np.minimum(sizes[self.row[last]], most + 1 + last - self.starts)
+        refuse_crowd(int(taken.sum()), self.size)
+        added = (
+            np.arange(self.size).repeat(taken) * size + rows[ranges(starts[self.row[last]], taken)]
+        )
+        query, row = np.divmod(
+            np.union1d(np.delete(self.query * size + self.row, last), added), size
+        )
+        return decide(
+            self.size, query, row, self.pool.measure(query, row), self.duplicates, self.left_out
+        )
+
+    def _distinct_members(self, pools: Duplicates) -> tuple[Ints, Ints, Ints]:
+        rows = self.duplicates.distinct
+        sizes = np.bincount(pools.first[rows], minlength=len(pools.first))
+        return rows[np.argsort(pools.first[rows], stable=True)], offsets(sizes), sizes
 
     def kth_distance(self, k: int) -> Floats:
         """Infinite for a query that has fewer than k rows listed."""
@@ -62,7 +115,7 @@ class Neighbours:
         kth = distance[entry]
         start = _extend(entry, self.starts, lambda at, who: distance[at] >= kth[who] * (1 - TIE))
         last = _extend(entry, self.stops - 1, lambda at, who: distance[at] * (1 - TIE) <= kth[who])
-        if not self.duplicates.any:
+        if not self.is_grouped:
             return start, last + 1, (k - (start - self.starts)) / (last + 1 - start)
         before = self._rows_before
         places_left = k - (before[start] - before[self.starts])
@@ -80,6 +133,8 @@ class Neighbours:
 
     def nearest_rows(self, k: int) -> Nearest:
         """Among tied rows the earliest comes first."""
+        if self.pool:
+            return self.unpooled(k).nearest_rows(k)
         _, stop, _ = self.last_places(k)
         begins_tie = _tie_starts(self.query, self.distance)
         entry = ranges(self.starts, stop - self.starts)
@@ -170,4 +225,24 @@ def decide(
         count = count - (row == duplicates.first[left_out][query])
         others = np.flatnonzero(count)
         query, row, distance, count = query[others], row[others], distance[others], count[others]
-    return Neighbours(size, query, row, distance, count, duplicates, left_out)
+    return Neighbours(size, query, row, distance, count, duplicates, left_out, duplicates.any)
+
+
+def with_pools(listed: Neighbours, pool: Pool, named: Ints, distance: Floats) -> Neighbours:
+    """Add an entry for each query's pool, which is named by a row. None listed may be further."""
+    ends, groups = listed.stops, listed.duplicates
+    sizes = pool.pools.derived(groups.count, lambda pools: np.bincount(pools.first, groups.count))
+    near = replace(
+        listed,
+        query=np.insert(listed.query, ends, np.arange(listed.size)),
+        row=np.insert(listed.row, ends, named),
+        distance=np.insert(listed.distance, ends, distance),
+        count=np.insert(listed.count, ends, sizes[named]),
+        is_grouped=True,
+        pool=pool,
+    )
+    members, last = near.pool_members, near.stops - 1
+    np.subtract.at(near.count, last[near.query[members]], near.count[members])
+    if near.left_out is not None:
+        near.count[last] -= near.holds_own_row()[last]
+    return near

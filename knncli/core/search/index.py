@@ -1,22 +1,36 @@
 """Run queries through a shortlist and the decide stage, in blocks, on threads."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
 from typing import Generic, TypeVar, cast
 
 import numpy as np
 
-from knncli.core.arrays import Array, Floats, Ints, Points, group_order, row_spans, spread_sample
+from knncli.core.arrays import (
+    Array,
+    Floats,
+    Ints,
+    Points,
+    group_order,
+    row_spans,
+    spans,
+    spread_sample,
+)
 from knncli.core.search import plan
 from knncli.core.search.coordinates import SearchCoordinates
-from knncli.core.search.decide import Neighbours, decide
+from knncli.core.search.decide import Blurred, Neighbours, Pool, decide, with_pools
 from knncli.core.search.distances import TIE, Distance
 from knncli.core.search.duplicates import Duplicates, find_duplicates
 from knncli.core.search.kernels.base import Rows
+from knncli.core.search.pools import FarPools, LevelPools, Pooled
 from knncli.core.search.scan import scan
 from knncli.core.search.shortlist import MOST_PAIRS, Crowded, Shortlist
 from knncli.core.threads import once, parallel_map, single_threaded_blas, thread_count
 
+POOLED_BLOCK = 4096  # queries
+LEAST_THREAD_WORK = 3e6  # nanoseconds; with less, threads only wait for each other
 # An array with one leading entry per query, or a named tuple of such arrays.
 Result = TypeVar("Result", bound=Array | tuple[Array, ...])
 Reducer = Callable[[Neighbours], Result]
@@ -107,28 +121,82 @@ class Index:
         left_out: Ints | None = None,
     ) -> Result:
         """`reduce` is also told which queries it has. Each may leave out one training row."""
-        self._queries_so_far += len(queries)
-        scanning = self._queries_so_far <= plan.MOST_SCANNED and left_out is None
         collector: _Collector[Result] = _Collector(len(queries))
 
-        def attempt(block: Ints) -> Result:
-            if scanning:
-                return reduce(scan(self.points, self.distance, queries[block], k), block)
-            own = None if left_out is None else left_out[block]
-            return reduce(self._neighbours(queries[block], k, own), block)
+        def own(block: Ints) -> Ints | None:
+            return None if left_out is None else left_out[block]
 
-        def run(whole_block: Ints) -> None:
-            waiting = [whole_block]
+        def run(whole: Ints, attempt: Callable[[Ints], None]) -> None:
+            waiting = [whole]
             while waiting:
-                block = waiting.pop()
                 try:
-                    collector.put(block, attempt(block))
+                    attempt(block := waiting.pop())
                 except Crowded:
                     waiting += np.array_split(block, 2)
 
+        def by_pool(pooled: Pooled, places: Ints) -> None:
+            block = (part := pooled.part(places)).asked
+            with suppress(Blurred):
+                collector.put(block, reduce(self._pooled(queries[block], part, own(block)), block))
+                is_open[block] = False
+
+        def by_shortlist(block: Ints) -> None:
+            if scanning:
+                near = scan(self.points, self.distance, queries[block], k)
+            else:
+                near = self._neighbours(queries[block], k, own(block))
+            collector.put(block, reduce(near, block))
+
+        is_open = np.ones(len(queries), bool)
         with single_threaded_blas():
-            parallel_map(run, [np.arange(len(queries))] if scanning else self._blocks(queries, k))
+            for pooled in self._pools_of(queries, k):
+                places = (
+                    np.arange(len(pooled.asked))[span]
+                    for span in spans(len(pooled.asked), POOLED_BLOCK)
+                )
+                parallel_map(partial(run, attempt=partial(by_pool, pooled)), places)
+            if len(rest := np.flatnonzero(is_open)):
+                self._queries_so_far += len(rest)
+                scanning = self._queries_so_far <= plan.MOST_SCANNED and left_out is None
+                open_queries = queries if is_open.all() else queries[rest]
+                blocks = (
+                    [rest] if scanning else [rest[one] for one in self._blocks(open_queries, k)]
+                )
+                parallel_map(partial(run, attempt=by_shortlist), blocks)
         return collector.result
+
+    @once
+    def _level_pools(self) -> LevelPools | None:
+        many = LevelPools.blurred(self.points, self.distance)
+        return (
+            None
+            if many is None
+            else LevelPools(self.points, self.distance, self.duplicates.distinct, many)
+        )
+
+    @once
+    def _far_pools(self) -> FarPools:
+        return FarPools(self.points, self.distance, self._space)
+
+    def _pools_of(self, queries: Points, k: int) -> Iterator[Pooled]:
+        rest = np.arange(len(queries))
+        if self._level_pools:
+            yield (pooled := self._level_pools.find(queries, k))
+            queries = queries[rest := np.delete(rest, pooled.asked)]
+        for pooled in self._far_pools.find(queries, k) if queries.numbers.size else ():
+            yield pooled._replace(asked=rest[pooled.asked])
+
+    def _pooled(self, queries: Points, pooled: Pooled, own: Ints | None) -> Neighbours:
+        def measure(query: Ints, row: Ints) -> Floats:
+            return self.distance.of_pairs(self.points, row, queries, query)
+
+        query, row = pooled.listed(queries)
+        distance = measure(query, row)
+        near = distance * (1 - TIE) <= pooled.distance[query]
+        listed = decide(len(queries), query[near], row[near], distance[near], self.duplicates, own)
+        return with_pools(
+            listed, Pool(pooled.pools, pooled.is_exact, measure), pooled.pool, pooled.distance
+        )
 
     def _blocks(self, queries: Points, k: int) -> list[Ints]:
         """Equal blocks of nearby queries, as many for each thread."""
@@ -143,7 +211,8 @@ class Index:
         size = max(
             1, min(shortlist.block_size, MOST_PAIRS // (4 * groups), (1 << 21) // queries.width)
         )
-        threads = min(thread_count(), max(1, len(queries) // 32))
+        shares = min(len(queries) / 32, len(queries) * shortlist.cost / LEAST_THREAD_WORK)
+        threads = int(np.clip(shares, 1, thread_count()))
         return np.array_split(
             order, min(-(-len(queries) // (size * threads)) * threads, len(queries))
         )

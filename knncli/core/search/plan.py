@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from knncli.core.arrays import Points, spread_sample
+from knncli.core.arrays import Points, column_extremes, spread_sample
 from knncli.core.search.coordinates import SearchCoordinates
 from knncli.core.search.dense import Dense
 from knncli.core.search.flat import Flat
@@ -18,6 +18,8 @@ from knncli.core.search.kernels.packed import PackedKernel
 from knncli.core.search.kernels.product import ProductKernel
 from knncli.core.search.projection import Projection, worthwhile_directions
 from knncli.core.search.shortlist import Shortlist
+from knncli.core.search.signatures import Signatures
+from knncli.core.search.slabs import Slabs
 from knncli.core.search.splits import build_splits, coordinates
 from knncli.core.search.tree import Tree
 
@@ -28,6 +30,12 @@ MOST_PACKED = 96  # columns
 MOST_SPLIT = 64  # columns that a tree may split
 FEWEST_DENSE = 15  # neighbours, for a sweep that keeps all its values
 MOST_DENSE = 20_000  # rows
+FEWEST_MIXED_IN_TREE = 10_000  # rows
+TREE_COST = 2500  # nanoseconds per query, which no tree over categories beats by much
+ROUNDING_REACH = (
+    1.05  # times as far out as the furthest rows, from which queries fit no whole numbers
+)
+FLOAT32_REACH = 1000
 TREE_CONTRAST = 0.2  # see `contrast`: a tree is tried below this
 ROUNDING_CONTRAST = 0.1  # and whole numbers, which blur near rows, above this
 
@@ -66,26 +74,66 @@ def shortlists(
     space: SearchCoordinates, rows: Rows, sample: Points, k: int, *, indexed: bool
 ) -> Iterator[Shortlist]:
     """The shortlists that suit the table, fastest first and most precise last."""
-    kernels = float_kernels(space)
+    kernels, picks = float_kernels(space), spread_sample(rows.size, 1024)
+    known = Points(rows.numbers(picks), rows.codes[picks])
+    inside = sample.with_numbers(sample.numbers.clip(*column_extremes(known.numbers)))
+    lengths = [np.sort(np.linalg.norm(one.numbers, axis=1)) for one in (sample, known)]
+    remoteness = lengths[0][len(sample) * 3 // 4] / (lengths[1][-1] or 1)
+    if remoteness > FLOAT32_REACH and space.power != 2:
+        kernels = kernels[1:]
     if not indexed:
         yield from (_sweep(kernel(rows), k) for kernel in kernels)
         return
 
-    numbers_only = not len(space.mismatch)
-    if space.power == 2 and numbers_only and rows.width >= FEWEST_PROJECTED:
+    numbers_only, is_near = not len(space.mismatch), remoteness < ROUNDING_REACH
+    if space.power == 2 and numbers_only and is_near and rows.width >= FEWEST_PROJECTED:
         directions = worthwhile_directions(rows)
         if directions is not None:
             yield Projection(rows, directions, lambda points: tree_maker(space, points)(kernels[0]))
 
-    nearness = contrast(space, rows, sample)
+    rival: Shortlist | None = None
+    if 0 < len(space.mismatch) < 250 and space.power in (1, 2):
+        rival = Signatures(space, rows)
+        rival.probe(sample, k)
+        if rival.cost < TREE_COST:
+            yield rival
+    nearness = contrast(space, known, inside)
     trees = None
-    if nearness < TREE_CONTRAST:
+    if nearness < TREE_CONTRAST and (numbers_only or rows.size >= FEWEST_MIXED_IN_TREE):
         trees = tree_maker(space, Points(rows.numbers(slice(None)), rows.codes))
-    if numbers_only and nearness > ROUNDING_CONTRAST and not trees:
+    if (
+        numbers_only
+        and nearness > ROUNDING_CONTRAST
+        and not trees
+        and (is_near or space.power != 2)
+    ):
         yield from _rounded(space, rows, k)
     for kernel in kernels:
         tree = trees(kernel) if trees else None
-        yield tree if tree and tree.prunes(sample, k) else _sweep(kernel(rows), k)
+        best = (
+            with_slabs(tree, space, rows, k)
+            if tree and tree.prunes(inside, k)
+            else _sweep(kernel(rows), k)
+        )
+        if rival and TREE_COST <= rival.cost < best.cost:
+            yield rival
+        rival = None
+        yield best
+
+
+def with_slabs(tree: Tree, space: SearchCoordinates, rows: Rows, k: int) -> Shortlist:
+    kernel = float_kernels(space)[1]
+
+    def search(slab: Rows) -> Shortlist:
+        if slab.size < FEWEST_INDEXED:
+            return Flat(kernel(slab), k)
+        return tree_maker(space, Points(slab.numbers(slice(None)), slab.codes))(kernel)
+
+    return (
+        Slabs(tree, rows, tree.box, search)
+        if space.power == 2 and 0 < rows.width <= MOST_SPLIT
+        else tree
+    )
 
 
 def _sweep(kernel: Kernel, k: int) -> Shortlist:
@@ -122,17 +170,16 @@ def tree_maker(space: SearchCoordinates, placed: Points) -> Callable[[KernelMake
     return partial(Tree, space, Rows.of(placed), splits)
 
 
-def contrast(space: SearchCoordinates, rows: Rows, queries: Points) -> float:
+def contrast(space: SearchCoordinates, rows: Points, queries: Points) -> float:
     """The squared distance to a near row, as a share of that to a typical one.
 
     It is small in few dimensions and in clusters, where a tree can skip most rows, and nears 1
     in wide noise.
     """
-    picks = spread_sample(rows.size, 1024)
-    numbers, asked = rows.numbers(picks), queries.numbers
+    numbers, asked = rows.numbers, queries.numbers
     squares = np.vecdot(numbers, numbers) + np.vecdot(asked, asked)[:, None] - 2 * asked @ numbers.T
     for column, mismatch in enumerate(space.mismatch):
-        squares += (rows.codes[picks, column] != queries.codes[:, column, None]) * mismatch**2
+        squares += (rows.codes[:, column] != queries.codes[:, column, None]) * mismatch**2
     squares.sort()
-    shares = np.sort(squares[:, 1] / np.maximum(squares[:, len(picks) // 2], 1e-300))
+    shares = np.sort(squares[:, 1] / np.maximum(squares[:, len(rows) // 2], 1e-300))
     return float(shares[len(shares) // 2])

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from knncli.core.arrays import Floats, Ints, Points, offsets, ranges
+from knncli.core.arrays import Floats, Ints, Points, column_extremes, offsets, ranges
 from knncli.core.search.coordinates import SearchCoordinates
 
 SAMPLE = 32  # rows per node that choose its split
@@ -35,6 +35,8 @@ class Splits:
     largest_gap: Floats  # one mismatch for a category, else infinity
     low: Floats  # what the splits above say about this node's extent in its column
     high: Floats
+    box: Floats  # (2, columns): the extent of all the rows
+    column_gaps: Floats  # (columns,): as `largest_gap`
 
     def descend(self, position: Floats) -> Ints:
         """The leaf on whose side of every split each position lies."""
@@ -60,7 +62,9 @@ def build_splits(position: Floats, space: SearchCoordinates, leaf_size: int) -> 
     rng = np.random.default_rng(0)
     order = np.arange(size)
     start, stop = np.array([0]), np.array([size])
-    low, high = np.full((1, width), -np.inf), np.full((1, width), np.inf)
+    box = np.array(column_extremes(position))
+    box += ROUNDING * np.abs(box).sum(axis=0) * [[-1], [1]]
+    low, high = box[:1], box[1:]
     levels = []
     node_count = 0
     while len(start):
@@ -94,7 +98,15 @@ def build_splits(position: Floats, space: SearchCoordinates, leaf_size: int) -> 
         start, stop = edges[:, :2].ravel(), edges[:, 1:].ravel()
 
     arrays = {name: np.concatenate([level[name] for level in levels]) for name in levels[0]}
-    return Splits(width, leaf_size, order, largest_gap=largest_gap[arrays["column"]], **arrays)
+    return Splits(
+        width,
+        leaf_size,
+        order,
+        box=box,
+        column_gaps=largest_gap,
+        largest_gap=largest_gap[arrays["column"]],
+        **arrays,
+    )
 
 
 def _choose(sample: Floats, largest_gap: Floats) -> tuple[Ints, Floats]:

@@ -2,7 +2,8 @@
 
 Each split records the largest coordinate on its left and the smallest on its right. A query
 crossing a split must cover the gap to the other side in that column, which replaces any smaller
-gap counted there before. The gaps' norm bounds the distance to every row below, so a leaf is
+gap counted there before, starting with those to the rows' box.
+The gaps' norm bounds the distance to every row below, so a leaf is
 skipped only when none of its rows can be within the radius. A category is split by code, and
 its gap is one mismatch. The leaves that remain are swept by the kernel.
 """
@@ -12,7 +13,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from knncli.core.arrays import Floats, Ints, Points, group_order, offsets, ranges, spans
+from knncli.core.arrays import Floats, Ints, Points, group_order, offsets, ranges, row_maxima, spans
 from knncli.core.search.coordinates import SearchCoordinates
 from knncli.core.search.kernels.base import KernelMaker, Rows
 from knncli.core.search.shortlist import MOST_PAIRS, Candidates, Pairs, Shortlist, refuse_crowd
@@ -30,6 +31,11 @@ class Tree(Shortlist):
         self._space = space
         self._splits = splits
         self._kernel = make_kernel(rows.reordered(splits.order))
+
+    @property
+    def box(self) -> Floats:
+        """(2, columns): the extent of the rows, in the number columns that it splits."""
+        return self._splits.box[:, len(self._space.mismatch) :]
 
     def locality(self, queries: Points) -> Ints:
         splits = self._splits
@@ -95,7 +101,8 @@ class Tree(Shortlist):
             limit = radius**exponent * (1 + 1e-10)
         query = np.arange(len(position))
         node = np.zeros(len(position), np.intp)
-        bound = np.zeros(len(position))
+        outside = np.minimum(np.abs(position - position.clip(*splits.box)), splits.column_gaps)
+        bound = row_maxima(outside) if power == math.inf else outside**power @ np.ones(splits.width)
         reached_queries, reached_leaves, reached = [], [], 0
         while len(query):
             child = splits.left_child[node]

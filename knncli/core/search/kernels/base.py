@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from knncli.core.arrays import CHUNK, Array, Floats, Ints, Points, row_spans
+from knncli.core.arrays import CHUNK, Array, Floats, Ints, Mask, Points, row_spans
 from knncli.core.search.coordinates import SearchCoordinates
 from knncli.core.threads import Result, parallel_map
 
@@ -53,15 +53,19 @@ class Kernel:
     value_type: DTypeLike
     lanes = 1  # rows that share one stored number
 
-    def __init__(self, space: SearchCoordinates, rows: Rows) -> None:
+    def __init__(
+        self, space: SearchCoordinates, rows: Rows, compared: Mask | slice = slice(None)
+    ) -> None:
+        """`compared` are the category columns that are left to `_add_categories`."""
+        self._compared = compared
         self.size = rows.size
         self.width = rows.width + len(space.mismatch)
         self.power = space.power
         self._unseen = int(rows.codes.max(initial=0)) + 1
         self._codes = np.ascontiguousarray(
-            rows.codes.T, dtype=np.min_scalar_type(-self._unseen - 1)
+            rows.codes.T[compared], dtype=np.min_scalar_type(-self._unseen - 1)
         )
-        self._mismatch = space.mismatch ** (1 if space.power == math.inf else space.power)
+        self._mismatch = space.mismatch[compared] ** (1 if space.power == math.inf else space.power)
         self._category_cost = 0.4 + 0.1 * len(self._codes) if len(self._codes) else 0.0
 
     def encode(self, queries: Points) -> Encoded:
@@ -101,7 +105,7 @@ class Kernel:
         return limit.astype(values.dtype)
 
     def _encode_codes(self, queries: Points) -> Array:
-        return np.minimum(queries.codes.T, self._unseen).astype(self._codes.dtype)
+        return np.minimum(queries.codes.T[self._compared], self._unseen).astype(self._codes.dtype)
 
     def _add_categories(
         self, values: Array, queries: Encoded, rows: Ints | slice, who: Ints

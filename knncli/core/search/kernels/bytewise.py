@@ -9,7 +9,7 @@ to every row: under Manhattan by exactly the length of the move.
 import numpy as np
 
 from knncli.core.arrays import Array, Floats, Ints, Points
-from knncli.core.search.coordinates import SearchCoordinates
+from knncli.core.search.coordinates import GUESS_MARGIN, SearchCoordinates
 from knncli.core.search.distances import norm
 from knncli.core.search.kernels.base import Encoded, Kernel, Rows, fill_in_chunks, pairwise
 
@@ -63,7 +63,7 @@ class ByteKernel(Kernel):
     def guess_radius(self, queries: Encoded, value: Floats) -> Floats:
         # In a sum the rounding errors mostly cancel, so a few standard deviations suffice.
         margin = np.minimum(queries.slack, np.sqrt(len(self._columns)))
-        radius: Floats = ((value + margin) * self._step + queries.moved) * (1 + 1e-8)
+        radius: Floats = ((value + margin) * self._step + queries.moved) * GUESS_MARGIN
         return radius
 
     def values(self, queries: Encoded, rows: Ints | slice, who: Ints) -> Array:

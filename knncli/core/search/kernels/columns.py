@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from knncli.core.arrays import Array, Floats, Ints, Points, spans
-from knncli.core.search.coordinates import LARGEST_RADIUS, SearchCoordinates
+from knncli.core.search.coordinates import GUESS_MARGIN, LARGEST_RADIUS, SearchCoordinates
 from knncli.core.search.kernels.base import Encoded, Kernel, Rows, fill_in_chunks, pairwise
 
 
@@ -51,8 +51,8 @@ class ColumnKernel(Kernel):
         return limit
 
     def guess_radius(self, queries: Encoded, value: Floats) -> Floats:
-        reach = (value ** (1 / self._outer) + queries.slack) * (1 + 2 * self._error + 1e-8)
-        radius: Floats = reach ** (1 / self._inner)
+        reach = (value ** (1 / self._outer) + queries.slack) * (1 + 2 * self._error)
+        radius: Floats = reach ** (1 / self._inner) * GUESS_MARGIN
         return radius
 
     def values(self, queries: Encoded, rows: Ints | slice, who: Ints) -> Array:

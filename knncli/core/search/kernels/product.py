@@ -5,14 +5,21 @@ With rows [x, (1 - c)|x|², 1] and queries [-2q, 1, (1 - c)|q|² - limit], the p
 Ku times the sum of their sizes, here 2(|x|² + |q|²) + limit, and rounding the inputs adds a few
 u more. So with c = (2K + 16)u, and the limit widened by c, a row within the limit always comes
 out at or below zero. A far outlier widens only its own margin.
+
+If every |x| is at most R and |q| is more, (|q| - R)² is common to all rows and is left out. The
+terms, and so the margin, then grow with |q|R rather than |q|².
+
+A category with few levels joins the product as an indicator of each level but the commonest.
 """
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from knncli.core.arrays import Array, Floats, Ints, Points
-from knncli.core.search.coordinates import LARGEST_RADIUS, SearchCoordinates
+from knncli.core.search.coordinates import GUESS_MARGIN, LARGEST_RADIUS, SearchCoordinates
 from knncli.core.search.kernels.base import Encoded, Kernel, Rows, fill_in_chunks
+
+MOST_LEVELS = 20
 
 
 class ProductKernel(Kernel):
@@ -20,40 +27,70 @@ class ProductKernel(Kernel):
     flat_rows = 1056  # a power of two would map a tile's rows to the same cache sets
 
     def __init__(self, space: SearchCoordinates, rows: Rows, dtype: DTypeLike) -> None:
-        super().__init__(space, rows)
+        counts = [np.bincount(codes) for codes in rows.codes.T]
+        self._few = np.array([len(one) <= MOST_LEVELS for one in counts], bool)
+        super().__init__(space, rows, compared=~self._few)
+        # Each indicator's column and level, the levels that have none, and each column's cost.
+        levels = [
+            np.delete(np.arange(len(one)), one.argmax())
+            for one in counts
+            if len(one) <= MOST_LEVELS
+        ]
+        self._column = np.repeat(np.flatnonzero(self._few), [len(one) for one in levels])
+        self._level = np.concatenate([np.arange(0), *levels])
+        self._commonest = np.array([one.argmax() for one in counts], np.intp)
+        self._costs = space.mismatch**2 * self._few
+
         self.value_type = dtype
         precision = np.finfo(dtype)
-        terms = rows.width + 2
+        terms = rows.width + len(self._level) + 2
         self._error = (2 * (terms + len(space.mismatch)) + 16) * float(precision.eps) / 2
         self._underflow = 4 * terms * float(precision.tiny)
         self._rows = np.empty((rows.size, terms), dtype)
-        if len(space.mismatch):
-            self.flat_rows, self.tile_size = 4160, 1 << 19
+        if len(self._mismatch):
+            self.flat_rows, self.tile_size = 4160, 1 << 18
         self.cost = (0.3 + 0.022 * terms) * self._rows.itemsize / 4 + self._category_cost
 
-        def fill(span: slice) -> None:
+        def fill(span: slice) -> float:
             numbers = rows.numbers(span).astype(np.float64, copy=False)
-            self._rows[span, :-2] = numbers
-            self._rows[span, -2] = np.einsum("ij,ij->i", numbers, numbers) * (1 - self._error)
+            squares = np.einsum("ij,ij->i", numbers, numbers)
+            self._rows[span, : rows.width] = numbers
+            self._rows[span, rows.width : -2] = rows.codes[span][:, self._column] == self._level
+            self._rows[span, -2] = squares * (1 - self._error)
             self._rows[span, -1] = 1
+            return float(squares.max())
 
-        fill_in_chunks(rows.size, terms, fill)
+        self._reach = max(fill_in_chunks(rows.size, terms, fill)) ** 0.5
 
     def encode(self, queries: Points) -> Encoded:
-        squares = np.einsum("ij,ij->i", queries.numbers, queries.numbers)
+        width, squares = (
+            queries.numbers.shape[1],
+            np.einsum("ij,ij->i", queries.numbers, queries.numbers),
+        )
+        beyond = np.maximum(np.sqrt(squares) - self._reach, 0)
+        constant = np.where(beyond > 0, self._reach * (2 * beyond + self._reach), squares)
+        size = constant * (1 + (beyond > 0))
         numbers = np.empty((len(queries), self._rows.shape[1]), self._rows.dtype)
-        numbers[:, :-2] = -2 * queries.numbers
+        numbers[:, :width] = -2 * queries.numbers
+        if self._few.any():
+            rare = (queries.codes != self._commonest) * self._costs
+            differs = queries.codes[:, self._column] != self._level
+            numbers[:, width:-2] = differs * self._costs[self._column] - rare[:, self._column]
+            constant, size = constant + (rare := rare.sum(axis=1)), size + rare
         numbers[:, -2] = 1
-        numbers[:, -1] = squares * (1 - self._error) - self._underflow
-        slack = 6 * self._error * squares + 2 * self._underflow
-        return Encoded(numbers, self._encode_codes(queries), slack)
+        numbers[:, -1] = constant - self._error * size - self._underflow
+        slack = 6 * self._error * size + 2 * self._underflow
+        return Encoded(numbers, self._encode_codes(queries), slack, beyond)
 
     def limit(self, queries: Encoded, radius: Floats) -> Floats:
-        return np.minimum(radius, LARGEST_RADIUS) ** 2
+        square = np.minimum(radius, LARGEST_RADIUS) ** 2 * (1 + 1e-12)
+        limit: Floats = np.maximum(square - queries.moved**2, 0) * (1 + self._error)
+        return limit
 
     def guess_radius(self, queries: Encoded, value: Floats) -> Floats:
-        square = np.maximum(value, 0) + queries.slack
-        return np.sqrt(square) * (1 + 64 * self._error + 1e-8)
+        square = (np.maximum(value, 0) + queries.slack) * (1 + 128 * self._error)
+        radius: Floats = np.sqrt(square + queries.moved**2) * GUESS_MARGIN
+        return radius
 
     def values(self, queries: Encoded, rows: Ints | slice, who: Ints) -> Array:
         return self._multiply(queries.numbers.take(who, axis=0), queries, rows, who)

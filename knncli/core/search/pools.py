@@ -1,0 +1,221 @@
+"""Queries for which thousands of different rows tie, found without listing those rows.
+
+A *pool* is a set of rows that are all equally far from a query, apart from a few that are nearer.
+The few are listed, and one entry stands for the rest. Whether a query is answered in this way
+depends on that query alone, so no batch changes a sum's last digit.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from knncli.core.arrays import (
+    Array,
+    Floats,
+    Ints,
+    Mask,
+    Points,
+    any_in_row,
+    column_extremes,
+    ranges,
+    row_maxima,
+    spread_sample,
+)
+from knncli.core.hashing import mixed, value_bits
+from knncli.core.search.coordinates import SearchCoordinates
+from knncli.core.search.distances import TIE, Distance
+from knncli.core.search.duplicates import Duplicates, find_duplicates
+from knncli.core.search.shortlist import refuse_crowd
+from knncli.core.threads import once
+
+FEWEST_POOLED = 128  # different rows; fewer are as quick to list
+MANY_LEVELS = 128
+FAR = 30  # times a typical row's distance from the centre
+NO_LEVEL = -2
+
+
+class Keyed:
+    """Rows by a hash of some of their columns."""
+
+    def __init__(self, points: Points, rows: Ints, columns: Ints) -> None:
+        self._columns = columns
+        keys = self._keys(points[rows])
+        order = np.argsort(keys, stable=True)
+        self._sorted, self.rows = keys[order], rows[order]
+
+    def _keys(self, points: Points) -> Array:
+        cells = value_bits(np.hstack([points.numbers, points.codes])[:, self._columns])
+        keys: Array = mixed(mixed(cells) + self._columns.astype(np.uint64)).sum(axis=1)
+        return keys
+
+    def find(self, queries: Points) -> tuple[Ints, Ints]:
+        """Where each query's matches start in `rows`, and how many there are."""
+        keys = self._keys(queries)
+        start = self._sorted.searchsorted(keys)
+        return start, self._sorted.searchsorted(keys, "right") - start
+
+
+class Pooled(NamedTuple):
+    """Some of the queries, and the pool of each."""
+
+    asked: Ints
+    pools: Duplicates  # a division of the training rows
+    pool: Ints  # the row that names it
+    distance: Floats
+    is_exact: bool  # or else its rows only tie, within the tolerance
+    lists: list[Keyed]  # whose matches may be nearer
+
+    def part(self, places: Ints) -> "Pooled":
+        return self._replace(
+            asked=self.asked[places], pool=self.pool[places], distance=self.distance[places]
+        )
+
+    def listed(self, queries: Points) -> tuple[Ints, Ints]:
+        """Pairs of a query and a row, each once."""
+        size, pairs = len(self.pools.first), [np.arange(0)]
+        for keyed in self.lists:
+            start, count = keyed.find(queries)
+            refuse_crowd(int(count.sum()), len(queries))
+            pairs.append(
+                np.arange(len(queries)).repeat(count) * size + keyed.rows[ranges(start, count)]
+            )
+        return np.divmod(np.unique(np.concatenate(pairs)), size)
+
+
+class LevelPools:
+    """The rows that match a query in everything but the categories with many levels.
+
+    Under Chebyshev distance one mismatch is as far as any number of them, so that is every row.
+    """
+
+    def __init__(self, points: Points, distance: Distance, distinct: Ints, many: Mask) -> None:
+        self._points, self._distance, self._many = points, distance, many
+        width = points.numbers.shape[1]
+        blurred = width + np.flatnonzero(many)
+        self._shared = (
+            np.arange(0)
+            if distance.power == math.inf
+            else np.delete(np.arange(points.width), blurred)
+        )
+        self._pools = find_duplicates(self._shared_part(points))
+        self._sizes = np.bincount(self._pools.first[distinct], minlength=len(points))
+        self._named = Keyed(points, self._pools.distinct, self._shared)
+        keys = [blurred] if distance.power == math.inf else blurred[:, None]
+        self._lists = [Keyed(points, distinct, columns) for columns in keys]
+        self._box = np.array(column_extremes(points.numbers))
+
+    @staticmethod
+    def blurred(points: Points, distance: Distance) -> Mask | None:
+        """The categories in which a pool's rows may differ; None if the table has no large pool."""
+        mismatch = distance.mismatch
+        if not len(mismatch) or len(points) < FEWEST_POOLED:
+            return None
+        if distance.power == math.inf:
+            return mismatch > 0 if mismatch.min() == mismatch.max() > 0 else None
+        if not (many := np.array([codes.max() >= MANY_LEVELS for codes in points.codes.T])).any():
+            return None
+        sample = points[spread_sample(len(points), 2048)]
+        groups = find_duplicates(Points(sample.numbers, sample.codes * ~many))
+        if groups.count.max() < max(FEWEST_POOLED * len(sample) / len(points) / 4, 3):
+            return None
+        # A row of another pool must be clearly further, though it differs by the least step.
+        steps = [
+            np.diff(np.unique(values).astype(float)).min(initial=np.inf)
+            for values in points.numbers.T
+        ]
+        least = np.concatenate([steps / distance.scales, mismatch[~many]]).min(initial=np.inf)
+        with np.errstate(all="ignore"):
+            rise = (least / mismatch[many].max()) ** distance.power / many.sum() / distance.power
+        return many if rise > 100 * TIE else None
+
+    def _shared_part(self, points: Points) -> Points:
+        cells = np.hstack([points.numbers, points.codes, np.zeros((len(points), 1))])
+        return Points.of_numbers(cells[:, np.append(self._shared, -1)])
+
+    def find(self, queries: Points, k: int) -> Pooled:
+        start, count = self._named.find(queries)
+        pool = self._named.rows.take(start, mode="clip")
+        listed = sum(keyed.find(queries)[1] for keyed in self._lists)
+        fits = (count > 0) & (
+            self._sizes[pool] >= np.maximum(2 * listed, max(FEWEST_POOLED, k + 1))
+        )
+        fits &= ~any_in_row(
+            self._shared_part(queries).numbers != self._shared_part(self._points[pool]).numbers
+        )
+        unlike = Points(queries.numbers, np.where(self._many, NO_LEVEL, queries.codes))
+        distance = self._distance.between(unlike, queries)
+        if self._distance.power == math.inf:
+            fits &= self._distance.between(_far_corner(self._box, queries), queries) <= distance
+        asked = np.flatnonzero(fits)
+        return Pooled(asked, self._pools, pool[asked], distance[asked], True, self._lists)
+
+
+class FarPools:
+    """From far enough, all the rows tie; or all those with the last value in the far column."""
+
+    def __init__(self, points: Points, distance: Distance, space: SearchCoordinates) -> None:
+        self._points, self._distance, self._space = points, distance, space
+        self._faces: dict[tuple[int, int], tuple[Duplicates, Ints]] = {}
+
+    @once
+    def _box(self) -> Floats:
+        return np.array(column_extremes(self._points.numbers))
+
+    def find(self, queries: Points, k: int) -> Iterator[Pooled]:
+        ends = Points.of_numbers(np.array(column_extremes(queries.numbers)))
+        if (
+            not np.abs(self._space.transform(ends).numbers).max(initial=0) > FAR
+            or self._distance.metric == "cosine"
+        ):
+            return
+        placed = self._space.transform(queries).numbers
+        waiting = np.flatnonzero(row_maxima(np.abs(placed)) > FAR)
+        column = np.abs(placed[waiting]).argmax(axis=1)
+        faces = 2 * column + (placed[waiting, column] > 0)
+        for face in [-1, *np.unique(faces).tolist()]:
+            asked = waiting if face < 0 else waiting[faces == face]
+            pools, inside = self._division(*divmod(face, 2))
+            if len(inside) < max(FEWEST_POOLED, k + 1) or not len(asked):
+                continue
+            own, boxes = queries[asked], self._boxes(face // 2, face % 2, inside)
+            nearest, *others = (
+                self._distance.between(own.with_numbers(own.numbers.clip(*box)), own)
+                for box in boxes
+            )
+            furthest = self._distance.between(_far_corner(boxes[0], own), own)
+            fits = np.isfinite(furthest) & (furthest <= nearest * (1 + 0.99 * TIE))
+            fits &= others[0] > furthest * (1 + 1.01 * TIE) if others else True
+            if face < 0:
+                waiting, faces = waiting[~fits], faces[~fits]
+            yield Pooled(
+                asked[fits], pools, np.full(fits.sum(), inside[0]), nearest[fits], False, []
+            )
+
+    def _division(self, column: int, side: int) -> tuple[Duplicates, Ints]:
+        """The rows on one face of the box, apart from the rest. Column -1 takes them all."""
+        if (column, side) not in self._faces:
+            is_on = (self._points.numbers[:, column] == self._box[side, column]) | (column < 0)
+            self._faces[column, side] = (
+                find_duplicates(Points.of_numbers(is_on[:, None] * 1.0)),
+                np.flatnonzero(is_on),
+            )
+        return self._faces[column, side]
+
+    def _boxes(self, column: int, side: int, inside: Ints) -> list[Floats]:
+        """Around the pool, and around any other rows."""
+        if len(inside) == len(self._points):
+            return [self._box]
+        face, rest = self._box.copy(), self._box.copy()
+        others = np.delete(self._points.numbers[:, column], inside)
+        face[:, column], rest[side, column] = (
+            self._box[side, column],
+            others.max() if side else others.min(),
+        )
+        return [face, rest]
+
+
+def _far_corner(box: Floats, queries: Points) -> Points:
+    corner = np.where(queries.numbers > box.sum(axis=0) / 2, box[0], box[1])
+    return Points(corner, np.full_like(queries.codes, NO_LEVEL))
