@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from benchmarks.measure import WORK, each_case, heading, knncli, measure, peer, row, times
-from benchmarks.tables import generated, images, table
+from benchmarks.tables import generated, images, shuffled_columns, table
 
 
 def noise(training_rows, columns, rows):
@@ -51,6 +51,10 @@ CASES = {
     "200k × 36 against 5k": (noise(5000, 36, 200_000), ["--keep-all"]),
     "Fashion-MNIST": (pixels, ["fit", "predict"]),
     "adult": (adult, ["fit", "predict"]),
+    "300k of adult against 33k": (
+        lambda: (adult()[0], shuffled_columns(adult()[1], 300_000)),
+        ["predict"],
+    ),
     "50,000 levels, 2k against 200k": (many_levels, ["predict"]),
     "5,000 classes, 20k against 100k × 8": (many_classes, ["predict"]),
     "1 row against 1M × 20": (noise(1_000_000, 20, 1), ["fit", "predict"]),

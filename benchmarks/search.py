@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.measure import WORK, each_case, heading, measure, peer, row, times
-from benchmarks.tables import images, range_scaled, table
+from benchmarks.tables import coded, images, range_scaled, table
 
 PEERS = {"sklearn": "sklearn", "faiss": "faiss", "intel": "sklearnex", "ckdtree": "scipy"}
 
@@ -28,6 +28,28 @@ def real(name, queries, most_rows=None):
     return Case(lambda: np.split(range_scaled(table(name, most_rows)), [-queries]))
 
 
+def mixed(name):
+    """The peers get one-hot columns, and knncli the categories themselves."""
+
+    def make():
+        frame = table(name)
+        numbers, codes = coded(frame)
+        cut, scaled = len(frame) * 2 // 3, range_scaled(frame)
+        width = int((np.nanmax(numbers, axis=0) > np.nanmin(numbers, axis=0)).sum())
+        return *np.split(scaled, [cut]), scaled[:, :width], codes
+
+    return Case(make)
+
+
+def long_tails():
+    return np.split(np.random.default_rng(1).lognormal(0, 1.5, (52_000, 40)), [50_000])
+
+
+def standardised_images():
+    train, queries = (images(part)[0] for part in ("train", "t10k"))
+    return [(part - train.mean(axis=0)) / train.std(axis=0) for part in (train, queries[:1000])]
+
+
 CASES = {
     "noise 300k × 2, 300k": noise(300_000, 2, 300_000),
     "noise 300k × 3, 300k": noise(300_000, 3, 300_000),
@@ -43,6 +65,8 @@ CASES = {
         lambda: [images(part)[0].astype(float) for part in ("train", "t10k")]
     ),
     "Manhattan 50k × 40, 2k": noise(50_000, 40, 2000, metric="manhattan"),
+    "Manhattan, log-normal 50k × 40, 2k": Case(long_tails, metric="manhattan"),
+    "Manhattan, standardised Fashion-MNIST, 1k": Case(standardised_images, metric="manhattan"),
     "cosine 50k × 96, 5k": noise(50_000, 96, 5000, metric="cosine"),
     "Chebyshev 50k × 40, 2k": noise(50_000, 40, 2000, metric="chebyshev"),
     "Minkowski p=3, 20k × 20, 1k": noise(20_000, 20, 1000, metric="minkowski"),
@@ -57,6 +81,11 @@ CASES = {
     "skin 195k × 3, 50k": real("skin", 50_000),
     "connect-4 57k × 42, 10k": real("connect-4", 10_000),
     "kddcup 484k × 41, 10k": real("kddcup99", 10_000),
+    "mixed: adult 33k, 16k": mixed("adult"),
+    "mixed: hr-job-change 13k, 6k": mixed("hr-job-change"),
+    "mixed: churn 3.3k, 1.7k": mixed("churn"),
+    "mixed: nursery 8.6k, 4.3k": mixed("nursery"),
+    "mixed: sick 2.5k, 1.3k": mixed("sick"),
 }
 
 
@@ -74,8 +103,8 @@ def main(only):
 
 
 def compare(name, case):
-    train, queries = case.make()
-    np.savez(WORK / "case.npz", train=train, queries=queries)
+    train, queries, *columns = case.make()
+    np.savez(WORK / "case.npz", *columns, train=train, queries=queries)
 
     def search(library):
         done = measure(peer("searchers", library, case.k, case.metric), repeats=1)

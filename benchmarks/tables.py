@@ -106,3 +106,13 @@ def coded(frame):
     texts = features.select_dtypes(exclude="number").fillna("")
     codes = np.array([pd.factorize(texts[name])[0] for name in texts], np.int32)
     return features.select_dtypes("number").to_numpy(float), codes.T.copy()
+
+
+def shuffled_columns(frame, rows):
+    """More rows like these. A fifth of each column is swapped, since equal rows cost nothing."""
+    rng = np.random.default_rng(0)
+    new = frame.sample(rows, replace=True, random_state=0).reset_index(drop=True)
+    for column in new.columns[:-1]:
+        swapped = rng.random(len(new)) < 0.2
+        new.loc[swapped, column] = rng.choice(frame[column], swapped.sum())
+    return new

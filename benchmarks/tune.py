@@ -17,7 +17,7 @@ from benchmarks.measure import (
     times,
 )
 from benchmarks.peers.boosting import catboost_guess, scikit_learn_guess
-from benchmarks.tables import SHUFFLED, generated, is_regression, table
+from benchmarks.tables import SHUFFLED, generated, is_regression, shuffled_columns, table
 
 MOST_ROWS = 9000
 KEPT_OUT = (
@@ -102,13 +102,7 @@ def compare_on(name, most_rows):
 
 def time_scoring(_, name):
     train, test = split(name, MOST_ROWS)
-    # Each column is shuffled among rows of its own, since equal rows would be scored only once.
-    rng = np.random.default_rng(0)
-    new = test.sample(200_000, replace=True, random_state=0).reset_index(drop=True)
-    for column in new.columns[:-1]:
-        swapped = rng.random(len(new)) < 0.2
-        new.loc[swapped, column] = rng.choice(test[column], swapped.sum())
-    new.to_csv(WORK / "new.csv", index=False)
+    shuffled_columns(test, 200_000).to_csv(WORK / "new.csv", index=False)
     fit(name, train, "--tune")
     measure(peer("boosting", "fit", "train.csv", *["regression"] * is_regression(name)), repeats=1)
     ours = measure(knncli("predict", "model.npz", "new.csv", "-o", "ours.csv"))

@@ -20,7 +20,7 @@ def table(rows, kind, seed=0):
     frame["y"] = {
         "rare": np.where(score > 1.7, "yes", "no"),
         "three": np.select([score > 1.8, score > 0], ["high", "mid"], "low"),
-        "uneven noise": frame.a + rng.normal(size=rows) * np.where(frame.b > 0, 2, 0.1),
+        "uneven noise": frame.a + frame.b + rng.normal(size=rows) * np.where(frame.b > 0, 2, 0.1),
         "mostly zero": np.where(score > 1.2, np.exp(score), 0),
     }[kind]
     return frame

@@ -11,7 +11,8 @@ from knncli.core.arrays import Points
 from knncli.core.search import plan
 from knncli.core.search.dense import Dense
 from knncli.core.search.flat import Flat
-from knncli.core.search.kernels.bytewise import ByteKernel
+from knncli.core.search.kernels.chebyshev import ChebyshevKernel
+from knncli.core.search.kernels.manhattan import ManhattanKernel
 from knncli.core.search.kernels.packed import PackedKernel
 from knncli.core.search.projection import Projection, principal_directions
 from knncli.core.search.signatures import Signatures
@@ -25,6 +26,7 @@ SHAPES = {
     "far clusters": lambda rng, size: (
         rng.normal(size=size) + 1e8 * rng.integers(0, 3, (size[0], 1))
     ),
+    "long tails": lambda rng, size: rng.standard_cauchy(size),
     "tiny": lambda rng, size: rng.normal(size=size) * 1e-170,
     "huge": lambda rng, size: rng.normal(size=size) * 1e148,
 }
@@ -45,7 +47,9 @@ def projection(space, rows, k):
 
 
 def rounded(space, rows, k):
-    return Flat((PackedKernel if space.power == 2 else ByteKernel)(space, rows), k)
+    return Flat(
+        {1: ManhattanKernel, 2: PackedKernel}.get(space.power, ChebyshevKernel)(space, rows), k
+    )
 
 
 PATHS = {

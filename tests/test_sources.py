@@ -87,7 +87,7 @@ def after_the_first_batch(monkeypatch, change):
 
     changes = [change]
     monkeypatch.setattr(writer.TableWriter, "write", write_then_change)
-    monkeypatch.setattr(parquet, "batch_rows", lambda origin: 100)
+    monkeypatch.setattr(parquet, "_batch_rows", lambda *_: 100)
     monkeypatch.setattr(delimited, "HEAD_BYTES", 64)
     monkeypatch.setattr(delimited, "BLOCK_BYTES", 1024)
     monkeypatch.setattr(delimited, "BYTES_PER_COLUMN", 1)

@@ -421,7 +421,7 @@ def test_one_table_saved_in_many_ways_gives_one_answer_or_a_refusal(cli, monkeyp
     for _ in range(6):
         monkeypatch.setattr(delimited, "BLOCK_BYTES", int(rng.choice([2048, 8192, 1 << 22])))
         size = int(rng.integers(20, 400))
-        monkeypatch.setattr(parquet, "batch_rows", lambda origin, rows=size: rows)
+        monkeypatch.setattr(parquet, "_batch_rows", lambda *_, rows=size: rows)
         words, may_refuse = written(rng, frame)
         done = cli("predict model.npz --proba", words, code=None if may_refuse else 0)
         assert done.code == 1 or scored(done) == expected

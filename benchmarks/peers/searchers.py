@@ -17,6 +17,17 @@ def knncli(train, queries, k, metric):
     )
 
 
+def knncli_mixed(numbers, codes, cut, k, metric):
+    from knncli.core.arrays import Points
+    from knncli.core.search.searcher import Searcher
+    from knncli.core.transforms.fitting import fit_pipeline
+    from knncli.settings import Settings
+
+    rows = Points(np.ascontiguousarray(numbers), codes)
+    pipeline = fit_pipeline(rows, Settings(scale="none"))
+    return lambda: Searcher(rows[:cut], pipeline, metric, 2).nearest(rows[cut:], k).distances
+
+
 def sklearn(train, queries, k, metric, package="sklearn"):
     library = __import__(f"{package}.neighbors").neighbors
     model = library.NearestNeighbors(
@@ -68,8 +79,10 @@ if __name__ == "__main__":
     name, k, metric = sys.argv[1:]
     with np.load("case.npz") as case:
         search = globals()[name](case["train"], case["queries"], int(k), metric)
+        if name == "knncli" and "arr_0" in case:
+            search = knncli_mixed(case["arr_0"], case["arr_1"], len(case["train"]), int(k), metric)
     timings = []
-    while len(timings) < 5 and sum(timings) < 2.5:
+    while (len(timings) < 5 or sum(timings) < 0.3) and sum(timings) < 2.5:
         start = time.perf_counter()
         distances = search()
         timings.append(time.perf_counter() - start)

@@ -31,7 +31,10 @@ class Common:
         short="-c",
     )
     threads: int | None = option(
-        "The most cores to use. Default: all.", "N", whole_number(1), default=None
+        "The most cores to use. Default: all, or a container's quota.",
+        "N",
+        whole_number(1),
+        default=None,
     )
     quiet: bool = switch("Print no progress, notes or warnings.", short="-q")
 

@@ -46,6 +46,7 @@ from knncli.table.encode import Truth, read_truth
 from knncli.table.infer.labels import warn_of_unlabelled
 from knncli.table.monitoring import InputStatistics
 from knncli.table.names import folded
+from knncli.table.totals import Totals
 
 MOST_EXAMPLES = 5000
 MOST_PROBABILITIES = 1 << 22  # per batch
@@ -192,19 +193,24 @@ def _empty(model: Model, select: str | None, bounds: Bounds | None, parts: int) 
 def _fill(result: Evaluation, context: Context, scheduler: str | None) -> None:
     model, warnings = result.model, context.warnings
     target, count = str(model.schema.target), len(model.classes)
-    job = Job(partial(_score, result.bounds), MOST_PROBABILITIES // max(count, 1))
+    request = model.schema.request((target,))
+    job = Job(
+        partial(_score, result.bounds),
+        Totals(request.summed, context.reading.skip_footer),
+        MOST_PROBABILITIES // max(count, 1),
+    )
     rows, unknown, overlap = 0, 0, None
     with open_executor(model, scheduler) as executor:
-        request = model.schema.request((target,))
         partitions = read_partitions(context.sources, request, context.reading, executor.is_shared)
-        for batch in stream(executor, job, partitions):
-            result.add(batch)
-            rows, overlap = (
-                rows + batch.rows_read,
-                overlap + batch.overlap if overlap else batch.overlap,
-            )
-            unknown += int(np.count_nonzero(batch.truth.values >= count)) if count else 0
-            context.progress(f"Scored {counted(rows, 'row')}", None)
+        with stream(executor, job, partitions) as results:
+            for batch in results:
+                result.add(batch)
+                rows, overlap = (
+                    rows + batch.rows_read,
+                    overlap + batch.overlap if overlap else batch.overlap,
+                )
+                unknown += int(np.count_nonzero(batch.truth.values >= count)) if count else 0
+                context.progress(f"Scored {counted(rows, 'row')}", None)
 
     scored = result.scores.rows
     if unknown == scored > 0:

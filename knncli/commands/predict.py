@@ -15,10 +15,11 @@ from knncli.commands.shared.context import Context
 from knncli.commands.shared.decisions import Bounds, decided
 from knncli.commands.shared.gates import Gate, all_passed, check_names, dead_column_gates, judge
 from knncli.commands.shared.monitoring import drift_warnings, stuck_warnings, watched_columns
-from knncli.core.arrays import Array, Floats, Mask
+from knncli.core.arrays import Array, Floats, Mask, spread_sample
 from knncli.core.diagnostics.drift import Drift, Histogram
 from knncli.core.predict.conformal import Intervals, Sets
 from knncli.core.predict.predictor import Detail, Prediction
+from knncli.core.search.plan import FEWEST_INDEXED
 from knncli.core.selection.scores import Metrics
 from knncli.errors import KnnError, UsageError, counted, listed
 from knncli.execution.executor import Job
@@ -35,6 +36,7 @@ from knncli.table.names import is_unnamed
 from knncli.table.parse.levels import natural_order
 from knncli.table.parse.text import id_text, is_text
 from knncli.table.request import Located
+from knncli.table.totals import Totals
 
 MOST_OUTPUT_CELLS = 1 << 22  # per batch
 
@@ -78,15 +80,30 @@ def predict(
                 "Rename it, or use --keep to copy only the others."
             )
         made = len(names) - len(scorer.ids) - len(scorer.kept) + len(model.classes) * bool(bounds)
-        job = Job(scorer, max(MOST_OUTPUT_CELLS // made, 1))
+        job = Job(
+            scorer,
+            Totals(request.summed, context.reading.skip_footer),
+            max(MOST_OUTPUT_CELLS // made, 1),
+        )
+        if (
+            isinstance(first, Batch)
+            and len(first) < FEWEST_INDEXED
+            and context.sources[0].stamp is None
+            and first.final_position is None
+        ):
+            # Rows are trickling in, and none of them should wait for the index to be built.
+            model.predictor.predict(
+                model.data.points[spread_sample(len(model.data), FEWEST_INDEXED)]
+            )
         histogram, totals = None, np.zeros(max(len(model.classes), 1))
-        for scored in stream(executor, job, chain([first], partitions)):
-            histogram = histogram + scored.histogram if histogram else scored.histogram
-            totals += scored.totals
-            writer.write(scored.rendered)
-            statistics.add(scored.statistics)
-            first_fault = first_fault or scored.first_fault
-            context.progress(f"Scored {counted(statistics.rows, 'row')}", None)
+        with stream(executor, job, chain([first], partitions)) as results:
+            for scored in results:
+                histogram = histogram + scored.histogram if histogram else scored.histogram
+                totals += scored.totals
+                writer.write(scored.rendered)
+                statistics.add(scored.statistics)
+                first_fault = first_fault or scored.first_fault
+                context.progress(f"Scored {counted(statistics.rows, 'row')}", None)
 
         if bad := statistics.rows_with["errors"]:
             if bad == statistics.rows:

@@ -12,6 +12,8 @@ from typing import Any, Generic, TypeVar, cast
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from knncli.core.quota import cpu_quota
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -20,11 +22,11 @@ _limit: ContextVar[int | None] = ContextVar("thread_limit", default=None)
 
 def thread_count() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(_limit.get() or cores or 1, cores or 1)
+    return min(_limit.get() or cpu_quota() or cores or 1, cores or 1)
 
 
 def limit_threads(count: int | None) -> None:
-    """Cap the threads that work started from the calling thread uses; None means every core."""
+    """Cap the threads that work started from the calling thread uses; None means the default."""
     _limit.set(count)
 
 

@@ -1,1 +1,1 @@
-"""Run a job over a stream of batches, in order, on local threads or a Dask cluster."""
+"""Run a job over a stream of batches, in order, on this machine's cores or a Dask cluster."""

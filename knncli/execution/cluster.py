@@ -6,17 +6,19 @@ import logging
 import sys
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
 import knncli
-from knncli.core.threads import once
+from knncli.core.threads import once, thread_count
 from knncli.errors import KnnError, UsageError, missing_extra, quoted
-from knncli.execution.executor import Executor, Job, Pending, Result
+from knncli.execution.ahead import ahead
+from knncli.execution.executor import Executor, Job, Outcome, Result
 from knncli.files.formats import Partition
 from knncli.files.model.file import read_model, write_model
 from knncli.files.parquet import fingerprint_at
+from knncli.files.sources import IsShared
 from knncli.model import Model
 
 CONNECT_SECONDS = 5
@@ -51,7 +53,7 @@ def _keep_freed_memory() -> None:
         mallopt(trim_threshold, 60 << 20)
 
 
-def _run(job: Job[Result], shipment: Shipment, partition: Partition) -> list[Result]:
+def _run(job: Job[Result], shipment: Shipment, partition: Partition) -> list[Outcome[Result]]:
     return job.run(shipment.model, partition)
 
 
@@ -91,18 +93,16 @@ def on_cluster(model: Model, address: str) -> Iterator[Executor]:
     except OSError:
         raise KnnError(f"No Dask scheduler answers at {address}.") from None
     try:
-        yield _Session(client, address).executor(model)
+        yield _Session(client, address, model)
     finally:
         with suppress(Exception):
             client.close(timeout=2)
 
 
 class _Session:
-    def __init__(self, client: Any, address: str) -> None:
+    def __init__(self, client: Any, address: str, model: Model) -> None:
         self._client, self._address = client, address
-
-    def executor(self, model: Model) -> Executor:
-        client = self._client
+        self.is_shared: IsShared | None = self._is_shared
 
         def installed_version() -> str:  # local, so that it travels by value
             try:
@@ -114,23 +114,28 @@ class _Session:
             self._await_a_worker()
             _require_python(client.get_versions(check=False))
             _require_version(client.run(installed_version), knncli.__version__)
-            threads = sum(client.nthreads().values())
+            self._threads = sum(client.nthreads().values())
             saved = io.BytesIO()
             write_model(model, saved)
             # A task's result, unlike scattered data, is made again if its worker is lost.
-            shipment = client.submit(Shipment, saved.getvalue(), knncli.__version__, pure=False)
+            self._shipment = client.submit(
+                Shipment, saved.getvalue(), knncli.__version__, pure=False
+            )
 
-        def is_shared(path: str, fingerprint: bytes) -> bool:
+    def _is_shared(self, path: str, fingerprint: bytes) -> bool:
+        with self._errors():
+            seen = self._client.run(fingerprint_at, path, on_error="ignore").values()
+        return set(seen) == {fingerprint}
+
+    def outcomes(
+        self, job: Job[Result], tasks: Iterator[Partition]
+    ) -> Generator[Outcome[Result], None, None]:
+        def submit(task: Partition) -> Any:
             with self._errors():
-                seen = client.run(fingerprint_at, path, on_error="ignore").values()
-            return set(seen) == {fingerprint}
+                return self._client.submit(_run, job, self._shipment, task, pure=False)
 
-        def submit(job: Job[Result], partition: Partition) -> Pending[Result]:
-            with self._errors():
-                future = client.submit(_run, job, shipment, partition, pure=False)
-            return lambda: self._result(future)
-
-        return Executor(submit, 2 * threads, is_shared)
+        for future in ahead(map(submit, tasks), 2 * self._threads, thread_count()):
+            yield from self._result(future)
 
     def _result(self, future: Any) -> Any:
         with self._errors():

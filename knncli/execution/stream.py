@@ -1,52 +1,40 @@
 """Run a job over every batch of the inputs, here or on a cluster, and keep the order."""
 
-import queue
-import threading
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, suppress
+from contextlib import closing, contextmanager
 
-from knncli.core.threads import limit_threads, thread_count
-from knncli.execution.cluster import on_cluster
-from knncli.execution.executor import Executor, Job, Result, locally
+from knncli.errors import KnnError
+from knncli.execution.executor import Executor, Job, Result
+from knncli.execution.local import Local
 from knncli.files.formats import Partition
 from knncli.model import Model
 
 
-def open_executor(model: Model, scheduler: str | None) -> AbstractContextManager[Executor]:
-    return on_cluster(model, scheduler) if scheduler else locally(model)
+@contextmanager
+def open_executor(model: Model, scheduler: str | None) -> Iterator[Executor]:
+    if not scheduler:
+        yield Local(model)
+        return
+    from knncli.execution.cluster import on_cluster
+
+    with on_cluster(model, scheduler) as executor:
+        yield executor
 
 
+@contextmanager
 def stream(
     executor: Executor, job: Job[Result], partitions: Iterable[Partition]
-) -> Iterator[Result]:
-    tasks = (executor.submit(job, part) for whole in partitions for part in job.split(whole))
-    for pending in _ahead(tasks, executor.window) if executor.window else tasks:
-        yield from pending()
+) -> Iterator[Iterator[Result]]:
+    """Yields the results. Leaving the block ends any workers."""
 
+    def results() -> Iterator[Result]:
+        so_far = None
+        for outcome in outcomes:
+            so_far = job.totals.checked(so_far, outcome.sums)
+            if isinstance(outcome.result, KnnError):
+                raise outcome.result
+            yield outcome.result
 
-def _ahead(items: Iterator[Result], window: int) -> Iterator[Result]:
-    """Draw `items` on another thread, a few ahead. An error arrives in its turn."""
-    ready: queue.Queue[tuple[Result] | Exception | None] = queue.Queue(window)
-    abandoned = threading.Event()
-
-    def draw(threads: int) -> None:
-        limit_threads(threads)
-        try:
-            for item in items:
-                ready.put((item,))
-                if abandoned.is_set():
-                    return
-            ready.put(None)
-        except Exception as error:
-            ready.put(error)
-
-    threading.Thread(target=draw, args=(thread_count(),), daemon=True).start()
-    try:
-        while drawn := ready.get():
-            if isinstance(drawn, Exception):
-                raise drawn
-            yield drawn[0]
-    finally:
-        abandoned.set()
-        with suppress(queue.Empty):
-            ready.get_nowait()  # wakes the thread if it waits for room
+    tasks = (task for partition in partitions for task in job.tasks(partition))
+    with closing(executor.outcomes(job, tasks)) as outcomes:
+        yield results()

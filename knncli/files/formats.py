@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from knncli.files.csv.reader import read_delimited
+from knncli.files.csv.reader import Block, read_delimited
 from knncli.files.parquet import RowGroups, read_parquet
 from knncli.files.render import (
     CsvRenderer,
@@ -17,7 +17,7 @@ from knncli.files.render import (
 from knncli.files.sources import OpenTable
 from knncli.table.batch import Batch
 
-Partition = Batch | RowGroups
+Partition = Batch | RowGroups | Block
 
 
 @dataclass(frozen=True)

@@ -17,12 +17,13 @@ import pyarrow.parquet as pq
 from knncli.core.threads import thread_count
 from knncli.files.pandas_metadata import PandasMetadata, with_periods_as_text
 from knncli.files.sources import OpenTable, Source, changed, reading_errors
-from knncli.table.batch import Batch, Origin, frame_of
+from knncli.table.batch import Batch, Origin
 from knncli.table.names import header_names
 from knncli.table.parse.value_format import ValueFormat
 from knncli.table.settle import first_format
 
 BATCH_CELLS = 1 << 20
+BATCH_BYTES = 1 << 23  # where cells are long
 FOOTER_BYTES = 1 << 16
 
 
@@ -37,12 +38,13 @@ class _Rows:
     as_floats: set[str]
     constants: dict[str, str]  # columns that the file's folders name
     counters: dict[str, range]  # columns that only its metadata holds
+    batch_rows: int
 
     def batches(self, file: pq.ParquetFile, value_format: ValueFormat) -> Iterator[Batch]:
         located, start = self.origin.located, self.start
         stored = dict(zip(located.header, file.schema_arrow.names, strict=False))
         columns = {stored[name]: name for name in located.used if name in stored}
-        size, threads = batch_rows(self.origin), thread_count() > 1
+        size, threads = self.batch_rows, thread_count() > 1 and self.total > 1000
         for part in (
             file.iter_batches(size, self.groups, list(columns), threads) if self.groups else ()
         ):
@@ -70,9 +72,7 @@ class _Rows:
             if pa.types.is_integer(arrays[name].type) or arrays[name].type == pa.float32():
                 arrays[name] = arrays[name].cast(pa.float64(), safe=False)
         final = self.total if rows.stop == self.total else None
-        return Batch(
-            frame_of(pa.table(arrays)), self.origin, positions + 1, value_format, "", final
-        )
+        return Batch(pa.table(arrays), self.origin, positions + 1, value_format, "", final)
 
 
 @dataclass(frozen=True)
@@ -110,8 +110,7 @@ def read_parquet(table: OpenTable) -> Iterator[Batch | RowGroups]:
                     RowGroups(path, fingerprint, run, value_format) for run in _runs(file, rows)
                 )
                 return
-        # In the same runs as on a cluster, since batches become a Parquet output's row groups.
-        for batch in (one for run in _runs(file, rows) for one in run.batches(file, value_format)):
+        for batch in rows.batches(file, value_format):
             yield (batch := table.settle(replace(batch, value_format=value_format)))
             value_format = batch.value_format
 
@@ -122,9 +121,12 @@ def fingerprint_at(path: str) -> bytes | None:
     return None
 
 
-def batch_rows(origin: Origin) -> int:
-    width = max(len(origin.located.used), 1)
-    return min(max(BATCH_CELLS // width, min(4096, 8 * BATCH_CELLS // width)), 1 << 17)
+def _batch_rows(file: pq.ParquetFile, width: int, is_streamed: bool) -> int:
+    cells, width = BATCH_CELLS // (8 if is_streamed else 1), max(width, 1)
+    rows = min(max(cells // width, min(4096, 8 * BATCH_CELLS // width)), 1 << 17)
+    if file.metadata.num_rows > 4096 and (first := file.metadata.row_group(0)).total_byte_size:
+        rows = min(rows, max(BATCH_BYTES * first.num_rows // first.total_byte_size, 4096))
+    return int(rows)
 
 
 def _all_rows(file: pq.ParquetFile, table: OpenTable) -> _Rows:
@@ -150,6 +152,7 @@ def _all_rows(file: pq.ParquetFile, table: OpenTable) -> _Rows:
         located.parsable(table.request),
         constants,
         counters,
+        _batch_rows(file, len(located.used), table.is_streamed),
     )
 
 
@@ -180,7 +183,7 @@ def _runs(file: pq.ParquetFile, rows: _Rows) -> Iterator[_Rows]:
     first = start = size = 0
     for group in rows.groups[:-1]:
         size += file.metadata.row_group(group).num_rows
-        if size >= batch_rows(rows.origin):
+        if size >= rows.batch_rows:
             yield replace(rows, groups=range(first, group + 1), start=start)
             first, start, size = group + 1, start + size, 0
     yield replace(rows, groups=rows.groups[first:], start=start)

@@ -1,12 +1,10 @@
 """The one way in for tables."""
 
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
-from itertools import chain
 from pathlib import PurePath
-from typing import cast
 
 import pyarrow as pa
 
@@ -23,34 +21,71 @@ from knncli.table.infer.roles import Roles, named_columns
 from knncli.table.names import match_names
 from knncli.table.request import Request
 from knncli.table.settle import Settle, settle
-from knncli.table.totals import without_totals
+from knncli.table.totals import Totals
+
+JOINED_CELLS = 1 << 17
 
 pa.enable_signal_handlers(False)  # the program has its own
 
 
 def read_partitions(
-    sources: Sequence[Source], request: Request, reading: Reading, is_shared: IsShared | None
-) -> Generator[Partition, None, None]:
-    """Batches; or for a Parquet file that other machines share, row groups that are not read."""
-    for source in sources:
-        whole_file = partial(_unsettled, source, request, reading)
-        settler = partial(settle, request=request, whole_file=whole_file)
-        with closing(_read(source, request, reading, settler, is_shared)) as partitions:
-            first = next(partitions)
-            every: Iterable[Partition] = chain([first], partitions)
-            if isinstance(first, Batch):
-                batches = cast(Iterable[Batch], every)
-                every = without_totals(batches, request.summed, reading.skip_footer)
-            if request.keep_all:  # the first table decides what 'all' is
-                request = replace(request, kept=first.origin.located.header, keep_all=False)
-            del first
-            yield from every
+    sources: Sequence[Source],
+    request: Request,
+    reading: Reading,
+    is_shared: IsShared | None,
+    *,
+    is_streamed: bool = True,
+) -> Iterator[Partition]:
+    """Some may be left for a worker to parse. The caller must check for a row of totals."""
+    waiting: list[Batch] = []  # small files, whose batches would each cost more than their rows
+    rows = 0
+
+    def flushed() -> Iterator[Batch]:
+        nonlocal waiting, rows
+        if batches := waiting:
+            waiting, rows = [], 0
+            yield Batch.joined(batches)
+
+    try:
+        for source in sources:
+            yield from () if source.is_file else flushed()
+            whole_file = partial(_unsettled, source, request, reading)
+            settler = partial(settle, request=request, whole_file=whole_file)
+            with closing(
+                _read(source, request, reading, settler, is_shared, is_streamed)
+            ) as partitions:
+                first = next(partitions)
+                if request.keep_all:  # the first table decides what 'all' is
+                    request = replace(request, kept=first.origin.located.header, keep_all=False)
+                if isinstance(first, Batch) and first.final_position and len(sources) > 1:
+                    if waiting and (
+                        rows * len(first.located.names) > JOINED_CELLS
+                        or not _are_alike(waiting[0], first)
+                    ):
+                        yield from flushed()
+                    waiting.append(first)
+                    rows += len(first)
+                else:
+                    yield from flushed()
+                    yield first
+                yield from partitions
+    except KnnError:
+        yield from flushed()  # an earlier row's fault comes first
+        raise
+    yield from flushed()
 
 
-def read_batches(
-    sources: Sequence[Source], request: Request, reading: Reading
-) -> Generator[Batch, None, None]:
-    return cast(Generator[Batch, None, None], read_partitions(sources, request, reading, None))
+def _are_alike(first: Batch, second: Batch) -> bool:
+    def form(batch: Batch) -> tuple[object, ...]:
+        return batch.cells.schema, batch.value_format, vars(batch.origin) | {"name": ""}
+
+    return form(first) == form(second)
+
+
+def read_batches(sources: Sequence[Source], request: Request, reading: Reading) -> Iterator[Batch]:
+    partitions = read_partitions(sources, request, reading, None, is_streamed=False)
+    batches = (batch for partition in partitions for batch in batches_of(partition))
+    return Totals(request.summed, reading.skip_footer).passed_on(batches)
 
 
 def batches_of(partition: Partition) -> Iterator[Batch]:
@@ -58,7 +93,12 @@ def batches_of(partition: Partition) -> Iterator[Batch]:
 
 
 def _read(
-    source: Source, request: Request, reading: Reading, settler: Settle, is_shared: IsShared | None
+    source: Source,
+    request: Request,
+    reading: Reading,
+    settler: Settle,
+    is_shared: IsShared | None,
+    is_streamed: bool,
 ) -> Generator[Partition, None, None]:
     with reading_errors(source.name), source.open() as raw:
         stream = decompressed(raw)
@@ -73,14 +113,27 @@ def _read(
         is_on_disk = source.is_file and stream is raw
         read = FORMATS[name].read
         assert read is not None
-        yield from read(OpenTable(source, stream, is_on_disk, request, reading, settler, is_shared))
+        is_live = is_streamed and stream is raw and not (source.stamp or source.recording)
+        yield from read(
+            OpenTable(
+                source,
+                stream,
+                is_on_disk,
+                request,
+                reading,
+                settler,
+                is_shared,
+                is_streamed,
+                is_live,
+            )
+        )
 
 
 def _unsettled(source: Source, request: Request, reading: Reading) -> Iterator[Batch]:
     """The file once more from its start, as written; nothing if it cannot be read twice."""
     if source.is_file or source.recording:
         as_written = replace(request, parsed=frozenset())
-        for partition in _read(source, as_written, reading, lambda batch: batch, None):
+        for partition in _read(source, as_written, reading, lambda batch: batch, None, False):
             yield from batches_of(partition)
 
 

@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 from knncli.errors import KnnError, printable
 from knncli.table.parse.text import as_text
 
+ROW_GROUP_CELLS = 1 << 21
 _FORMULA = r"(?s)^(=|[+\-@].*[(|!])"
 _CONTROLS = bytes(range(32))
 
@@ -64,23 +65,37 @@ class ParquetRenderer(Renderer):
 
 
 class _ParquetAssembler(Assembler):
+    """Row groups are of one size, whatever the batches were."""
+
     def __init__(self) -> None:
         self._bytes = io.BytesIO()
         self._writer: pq.ParquetWriter | None = None
+        self._waiting: list[pa.Table] = []
 
     def add(self, rendered: Rendered) -> bytes:
         table: pa.Table = rendered.body
         self._writer = self._writer or pq.ParquetWriter(self._bytes, table.schema)
         try:
-            self._writer.write_table(table.cast(self._writer.schema))
+            self._waiting.append(table.cast(self._writer.schema))
         except pa.ArrowException as error:
             raise KnnError(
                 f"A copied column changes its type between the inputs: {error}"
             ) from None
+        size = min(max(ROW_GROUP_CELLS // table.num_columns, 256), 1 << 17)
+        while sum(map(len, self._waiting)) >= size:
+            self._write(size)
         return self._drained()
+
+    def _write(self, size: int | None) -> None:
+        assert self._writer is not None
+        rows = pa.concat_tables(self._waiting)
+        self._writer.write_table(rows[:size].combine_chunks())
+        self._waiting = [rows[size:]] if size else []
 
     def finish(self) -> bytes:
         if self._writer:
+            if any(map(len, self._waiting)):
+                self._write(None)
             self._writer.close()
         return self._drained()
 

@@ -110,7 +110,9 @@ class OpenTable:
     request: Request
     reading: Reading
     settle: Settle
-    is_shared: IsShared | None = None
+    is_shared: IsShared | None
+    is_streamed: bool  # so that small, even batches matter more than their cost
+    is_live: bool  # a pipe whose rows may come slowly
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from knncli.options import Reading
 from knncli.table.batch import Batch
 from knncli.table.parse.dates import best_formats, fitting_formats, is_dated, refuse_ambiguous
 from knncli.table.parse.numbers import EITHER_WAY, shows_decimal
-from knncli.table.parse.text import as_text, distinct, is_text, matching
+from knncli.table.parse.text import as_text, distinct, matching
 from knncli.table.parse.value_format import ValueFormat
 from knncli.table.request import Request
 
@@ -38,6 +38,12 @@ def first_format(reading: Reading, request: Request, sep: str = ",") -> ValueFor
     return value_format.with_decimal(decimal) if decimal else value_format
 
 
+def is_settled(value_format: ValueFormat, request: Request) -> bool:
+    """Whether no later row can change how the file is read."""
+    dates = (value_format.date_formats.get(name, ()) for name in request.dates)
+    return bool(value_format.decimal or not request.numbers) and all(len(one) == 1 for one in dates)
+
+
 def settle(batch: Batch, request: Request, whole_file: WholeFile) -> Batch:
     value_format = batch.value_format
     if not value_format.decimal and (mark := _decimal_mark(batch, request, whole_file)):
@@ -52,14 +58,8 @@ def settle(batch: Batch, request: Request, whole_file: WholeFile) -> Batch:
 
 def _number_texts(batch: Batch, request: Request) -> tuple[list[str], pa.Array]:
     """The number columns that came as text, and their cells end to end."""
-    kinds = dict(zip(batch.frame.columns, batch.frame.dtypes, strict=True))
-    names = [
-        name
-        for name in request.numbers
-        if batch.has(name)
-        and kinds[batch.located.names[name]] != np.float64
-        and is_text(batch.column(name))
-    ]
+    texts = set(batch.text_columns)
+    names = [name for name in request.numbers if batch.located.names.get(name) in texts]
     parts = [as_text(batch.column(name)).cast(pa.large_string()) for name in names]
     return names, pa.concat_arrays(parts or [pa.array([], pa.large_string())])
 

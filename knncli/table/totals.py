@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,7 +10,6 @@ from knncli.core.arrays import Floats
 from knncli.errors import KnnError
 from knncli.table.batch import Batch
 from knncli.table.parse.numbers import number_columns
-from knncli.table.parse.text import as_text, is_text
 
 FEWEST_ROWS = 10  # above a row with no label; with fewer, a sum can match by chance
 ROUNDING = 1e-3
@@ -19,57 +19,91 @@ _LABEL = re.compile(
 )
 
 
-def without_totals(
-    batches: Iterable[Batch], numbers: Sequence[str], skipped: int
-) -> Iterator[Batch]:
-    """Pass on one file's batches. `skipped` is the --skip-footer that was given."""
-    sums: Floats | float = 0.0
-    counts: Floats | float = 0.0
-    recent: list[tuple[Batch, Floats]] = []
-    for batch in batches:
-        if len(batch):
-            columns = number_columns(batch, [name for name in numbers if batch.has(name)])
-            with np.errstate(all="ignore"):
-                sums, counts = _added(columns, sums, counts)
-            recent = [*recent[-1:], (batch, columns)]
-        if batch.final_position is not None and recent:
-            last = recent[-1][0][-1:]
-            with np.errstate(all="ignore"):
-                values = np.hstack([columns for _, columns in recent])
-                found = _is_total(values, np.asarray(sums), np.asarray(counts), _is_labelled(last))
-            if found:
+@dataclass(frozen=True)
+class _Run:
+    """Of some rows of one file, by column. The first three leave out the last row."""
+
+    sums: Floats
+    counts: Floats
+    largest: Floats
+    last: Floats  # NaN where it has no number
+    where: str
+    is_labelled: bool
+
+    def then(self, later: "_Run") -> "_Run":
+        last = np.nan_to_num(self.last)
+        return replace(
+            later,
+            sums=self.sums + last + later.sums,
+            counts=self.counts + ~np.isnan(self.last) + later.counts,
+            largest=np.maximum(np.maximum(self.largest, np.abs(last)), later.largest),
+        )
+
+    @np.errstate(all="ignore")
+    def ends_in_totals(self) -> bool:
+        filled = np.flatnonzero((np.abs(self.last) > 0) & (self.counts > 1))
+        last, rest, rows, largest = (
+            one[filled] for one in (self.last, self.sums, self.counts, self.largest)
+        )
+        is_sum = (np.abs(last - rest) <= ROUNDING * np.abs(rest)) & (np.abs(last) > largest)
+        if self.is_labelled or not is_sum.any():
+            return bool(is_sum.any())
+        # The rest of such a row is averages and ratios, which look like any other value.
+        stands_out = is_sum & (np.abs(last) > 2 * largest) & (rows >= FEWEST_ROWS)
+        is_ordinary = np.abs(last) <= largest
+        is_summary = is_sum | np.isclose(last, rest / rows, rtol=10 * ROUNDING, atol=0)
+        return bool(stands_out.any() and (is_sum | is_ordinary).all() and is_summary.mean() >= 0.5)
+
+
+Sums = list[tuple[_Run | None, bool]]  # for each file in a batch: its rows, and whether it ends
+
+
+@dataclass(frozen=True)
+class Totals:
+    """Any process can take a batch's `sums`. They are then `checked` in order."""
+
+    numbers: Sequence[str]
+    skipped: int  # the --skip-footer that was given
+
+    def sums(self, batch: Batch) -> Sums:
+        if not len(batch):
+            return [(None, batch.final_position is not None)]
+        columns = number_columns(batch, [name for name in self.numbers if batch.has(name)])
+        if not -1e300 < columns.min(initial=0) <= columns.max(initial=0) < 1e300:  # gaps, or words
+            columns = np.where(np.abs(columns) < 1e300, columns, np.nan)
+        return [
+            (_run(batch, columns[:, rows], rows.stop - 1), batch.ends_file(rows.stop - 1))
+            for rows in batch.file_spans
+        ]
+
+    def checked(self, so_far: _Run | None, sums: Sums) -> _Run | None:
+        for run, is_end in sums:
+            so_far = so_far.then(run) if so_far and run else so_far or run
+            if is_end and so_far and so_far.ends_in_totals():
                 raise KnnError(
-                    f"{last.where(0)}: this row holds the totals of the others. "
-                    f"Use --skip-footer {skipped + 1} to leave it out."
+                    f"{so_far.where}: this row holds the totals of the others. "
+                    f"Use --skip-footer {self.skipped + 1} to leave it out."
                 )
-        yield batch
+            so_far = None if is_end else so_far
+        return so_far
+
+    def passed_on(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+        so_far = None
+        for batch in batches:
+            so_far = self.checked(so_far, self.sums(batch))
+            yield batch
 
 
-def _added(columns: Floats, sums: Floats | float, counts: Floats | float) -> tuple[Floats, Floats]:
-    totals, present = columns.sum(axis=1), np.full(len(columns), float(columns.shape[1]))
-    for column in np.flatnonzero(~(np.abs(totals) < 1e300)):  # it has gaps, or cells that are words
-        values = columns[column][np.abs(columns[column]) < 1e300]
-        totals[column], present[column] = values.sum(), len(values)
-    return sums + totals, counts + present
-
-
-def _is_labelled(row: Batch) -> bool:
-    cells = () if row.last_line else map(row.written, row.frame.columns)
-    line = row.last_line or ",".join(as_text(one)[0].as_py() for one in cells if is_text(one))
-    return bool(_LABEL.search(line))
-
-
-def _is_total(recent: Floats, sums: Floats, counts: Floats, is_labelled: bool) -> bool:
-    """`recent` is (columns, rows), and ends with the row. The sums and counts include it."""
-    filled = np.flatnonzero((np.abs(recent[:, -1]) < 1e300) & (recent[:, -1] != 0) & (counts > 2))
-    last, others = recent[filled, -1], recent[filled, :-1]
-    rest, rows = sums[filled] - last, counts[filled] - 1
-    largest = np.fmax.reduce(np.where(np.abs(others) < 1e300, np.abs(others), 0), axis=1, initial=0)
-    is_sum = np.isclose(last, rest, rtol=ROUNDING, atol=0) & (np.abs(last) > largest)
-    if is_labelled:
-        return bool(is_sum.any())
-    # The rest of such a row is averages and ratios, which look like any other value.
-    stands_out = is_sum & (np.abs(last) > 2 * largest) & (rows >= FEWEST_ROWS)
-    is_ordinary = np.abs(last) <= largest
-    is_summary = is_sum | np.isclose(last, rest / rows, rtol=10 * ROUNDING, atol=0)
-    return bool(stands_out.any() and (is_sum | is_ordinary).all() and is_summary.mean() >= 0.5)
+def _run(batch: Batch, columns: Floats, last_row: int) -> _Run:
+    others = columns[:, :-1]
+    sums, counts = others.sum(axis=1), np.full(len(others), float(others.shape[1]))
+    for column in np.flatnonzero(np.isnan(sums)):
+        values = others[column][~np.isnan(others[column])]
+        sums[column], counts[column] = values.sum(), len(values)
+    largest = np.maximum(
+        np.fmax.reduce(others, axis=1, initial=0), -np.fmin.reduce(others, axis=1, initial=0)
+    )
+    last = columns[:, -1].copy()
+    # Only a row that is the largest in some column can be a total, so few need their label read.
+    is_labelled = bool((np.abs(last) > largest).any() and _LABEL.search(batch.line_of(last_row)))
+    return _Run(sums, counts, largest, last, batch.where(last_row), is_labelled)

@@ -17,7 +17,7 @@ from knncli.core.search.searcher import Queries, Searcher
 NEIGHBOURS = 10  # the last of them is the yardstick
 CHANCE = 2e-4  # that some one unrelated neighbour is so much closer than the yardstick
 RARE = 20  # times the pairs of rows, among which unrelated cells should match at most once
-LARGEST_GAP = 0.1  # standard deviations, in any column
+LARGEST_GAP = 0.06  # standard deviations, in any column
 MOST_DIMENSIONS = 4  # correlated columns leave fewer than there seem to be
 FEWEST_DIFFERENCES = 3  # from the yardstick, for an edit to one cell to stand out
 

@@ -12,8 +12,9 @@ from knncli.core.search.coordinates import SearchCoordinates
 from knncli.core.search.dense import Dense
 from knncli.core.search.flat import Flat
 from knncli.core.search.kernels.base import Kernel, KernelMaker, Rows
-from knncli.core.search.kernels.bytewise import ByteKernel
+from knncli.core.search.kernels.chebyshev import ChebyshevKernel
 from knncli.core.search.kernels.columns import ColumnKernel
+from knncli.core.search.kernels.manhattan import ManhattanKernel
 from knncli.core.search.kernels.packed import PackedKernel
 from knncli.core.search.kernels.product import ProductKernel
 from knncli.core.search.projection import Projection, worthwhile_directions
@@ -97,27 +98,27 @@ def shortlists(
         rival.probe(sample, k)
         if rival.cost < TREE_COST:
             yield rival
-    nearness = contrast(space, known, inside)
-    trees = None
-    if nearness < TREE_CONTRAST and (numbers_only or rows.size >= FEWEST_MIXED_IN_TREE):
-        trees = tree_maker(space, Points(rows.numbers(slice(None)), rows.codes))
+    nearness, trees = contrast(space, known, inside), None
+    is_splittable = rows.width <= MOST_SPLIT or space.power == 2
     if (
-        numbers_only
-        and nearness > ROUNDING_CONTRAST
-        and not trees
-        and (is_near or space.power != 2)
+        nearness < TREE_CONTRAST
+        and is_splittable
+        and (numbers_only or rows.size >= FEWEST_MIXED_IN_TREE)
     ):
-        yield from _rounded(space, rows, k)
+        trees = tree_maker(space, Points(rows.numbers(slice(None)), rows.codes))
+    may_round = space.power == 1 or (
+        nearness > ROUNDING_CONTRAST and not trees and (is_near or space.power != 2)
+    )
     for kernel in kernels:
         tree = trees(kernel) if trees else None
-        best = (
-            with_slabs(tree, space, rows, k)
-            if tree and tree.prunes(inside, k)
-            else _sweep(kernel(rows), k)
-        )
+        if tree and tree.prunes(inside, k):
+            best = with_slabs(tree, space, rows, k)
+        else:
+            yield from _rounded(space, rows, k) if numbers_only and may_round else ()
+            best = _sweep(kernel(rows), k)
         if rival and TREE_COST <= rival.cost < best.cost:
             yield rival
-        rival = None
+        rival, may_round = None, False
         yield best
 
 
@@ -149,7 +150,7 @@ def _rounded(space: SearchCoordinates, rows: Rows, k: int) -> Iterator[Shortlist
     if space.power == 2 and rows.width <= MOST_PACKED and rows.size >= 120 * k * (rows.width + 16):
         yield Flat(PackedKernel(space, rows), k)
     elif space.power in (1, math.inf):
-        yield Flat(ByteKernel(space, rows), k)
+        yield Flat((ManhattanKernel if space.power == 1 else ChebyshevKernel)(space, rows), k)
 
 
 def float_kernels(space: SearchCoordinates) -> list[KernelMaker]:

@@ -2,23 +2,36 @@
 
 import codecs
 import io
-from typing import IO
+import os
+import select
+import time
 
 from knncli import limits
 from knncli.errors import KnnError
 
 EMPTY_ROW = " \t\n,;|"  # all that one can be made of
+PAUSE = 0.002  # seconds without input, after which the rows so far are answered
+LONGEST_WAIT = 0.02
 
 
 class Lines:
-    def __init__(self, stream: IO[bytes], name: str, encoding: str, footer: int = 0) -> None:
+    def __init__(
+        self,
+        stream: io.BufferedReader,
+        name: str,
+        encoding: str,
+        footer: int = 0,
+        *,
+        is_live: bool = False,
+    ) -> None:
         self._stream, self.name, self._encoding = stream, name, encoding
         decoder = codecs.getincrementaldecoder(encoding)()
         self._decoder = io.IncrementalNewlineDecoder(decoder, translate=True)
         self._pending = ""
         self.footer, self._tail = footer, ""  # the lines to skip, and those that may be them
-        self._at_end = False
-        self.next_line = 1
+        self._at_end, self._is_live = False, is_live and os.name == "posix"
+        self.has_paused = False  # whether the last read was cut short by a slow pipe
+        self.next_line, self._are_waiting = 1, False
 
     @property
     def exhausted(self) -> bool:
@@ -31,7 +44,11 @@ class Lines:
         Blank lines at the end are held back, because they are rows only if a row follows them.
         """
         while True:
-            text = self._pending + self._read(size)
+            # Lines that were put back must not wait for a slow pipe's next.
+            text = self._pending + (
+                "" if self.has_paused and self._are_waiting else self._read(size)
+            )
+            self._are_waiting = False
             end = len(text) if self._at_end else text.rfind("\n") + 1
             end = self._end_of_content(text, end)
             block, self._pending = text[:end], "" if self._at_end else text[end:]
@@ -43,7 +60,8 @@ class Lines:
             if block or self._at_end:
                 return block, numbers
 
-    def put_back(self, text: str) -> None:
+    def put_back(self, text: str, *, is_whole: bool = True) -> None:
+        self._are_waiting = is_whole
         self._pending = text + self._pending
         self.next_line -= text.count("\n")
 
@@ -64,8 +82,11 @@ class Lines:
     def _read(self, size: int) -> str:
         if self._at_end:
             return ""
-        data = self._stream.read(size)
-        self._at_end = len(data) < size
+        if self._is_live:
+            data = self._what_has_come(size)
+        else:
+            data = self._stream.read(size)
+            self._at_end = len(data) < size
         try:
             text = self._decoder.decode(data, self._at_end)
         except UnicodeError as error:
@@ -77,6 +98,19 @@ class Lines:
         if self.next_line == 1 and not (self._pending or self._tail):
             text = text.removeprefix("\ufeff")
         return self._without_footer(text) if self.footer else text
+
+    def _what_has_come(self, size: int) -> bytes:
+        """Waits for some bytes, and then only briefly for more."""
+        parts, deadline = [], None
+        while size > 0:
+            parts.append(data := self._stream.read1(size))
+            size, self._at_end = size - len(data), not data
+            deadline = deadline or time.monotonic() + LONGEST_WAIT
+            wait = min(deadline - time.monotonic(), PAUSE)
+            self.has_paused = not select.select([self._stream], [], [], max(wait, 0))[0] or wait < 0
+            if self._at_end or self.has_paused:
+                break
+        return b"".join(parts)
 
     def _without_footer(self, text: str) -> str:
         """Hold back the last lines so far. Empty rows under them do not count."""

@@ -1,83 +1,78 @@
-"""Read a CSV file, or its like, in batches.
-
-Arrow parses a block that has one regular row per line. It cannot say on which line a fault lies
-and it forgives an open quote, so any other block goes through the `csv` module.
-"""
+"""Read a CSV file, or its like, in blocks."""
 
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv
-
 from knncli import limits
-from knncli.core.arrays import Ints
-from knncli.core.threads import thread_count
-from knncli.errors import KnnError, counted, quoted
+from knncli.errors import KnnError
 from knncli.files.csv.layout import SAMPLE_ROWS, Layout, find_layout
-from knncli.files.csv.lines import EMPTY_ROW, Lines
-from knncli.files.csv.records import (
-    filled_width,
-    fitted,
-    has_padded_quotes,
-    is_well_quoted,
-    records,
-)
+from knncli.files.csv.lines import Lines
+from knncli.files.csv.parser import Parser
 from knncli.files.sources import OpenTable
 from knncli.options import Reading
-from knncli.parsers import BLANKS
-from knncli.table.batch import Batch, Origin, frame_of
-from knncli.table.parse.numbers import MARKERS
+from knncli.table.batch import Batch, Origin
 from knncli.table.parse.value_format import ValueFormat
-from knncli.table.request import Located, Request
-from knncli.table.settle import first_format
+from knncli.table.request import Request
+from knncli.table.settle import first_format, is_settled
 
 HEAD_BYTES = 1 << 18
 BLOCK_BYTES = 1 << 22
 BYTES_PER_COLUMN = 1 << 14  # a wide table needs larger blocks, to repay the cost of each column
-ESCAPED_QUOTE = '\\"'
-LONGEST_FOOTER = 10  # lines
 
 
-def read_delimited(opened: OpenTable) -> Iterator[Batch]:
+@dataclass(frozen=True)
+class Block:
+    """Whole records that are not parsed yet, and that any process can parse."""
+
+    parser: Parser
+    text: str
+    numbers: range  # of its lines
+    value_format: ValueFormat
+
+    @property
+    def origin(self) -> Origin:
+        return self.parser.origin
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def batches(self) -> Iterator[Batch]:
+        yield self.parser.batch(self.text, self.numbers, self.value_format, None)[0]
+
+
+def read_delimited(opened: OpenTable) -> Iterator[Batch | Block]:
     name, request, reading = opened.source.name, opened.request, opened.reading
-    lines = Lines(opened.stream, name, reading.encoding, reading.skip_footer)
+    lines = Lines(
+        opened.stream, name, reading.encoding, reading.skip_footer, is_live=opened.is_live
+    )
     layout, header_line = _read_header(lines, request, reading)
     origin = Origin(
         name, "line", request.locate(layout.header, name, layout.advice), sep=layout.sep
     )
-    parser = _Parser(lines, layout, header_line, origin.located, origin.located.parsable(request))
+    parser = Parser(origin, layout, header_line, origin.located.parsable(request))
     value_format = first_format(reading, request, layout.sep)
-    full_size = min(max(BLOCK_BYTES, BYTES_PER_COLUMN * len(layout.header)), 8 * BLOCK_BYTES)
-    size = full_size // 32  # small at first, so that output starts early
+    usual = BLOCK_BYTES // (4 if opened.is_streamed else 1)
+    full_size = min(max(usual, BYTES_PER_COLUMN * len(layout.header)), 8 * BLOCK_BYTES)
+    size, can_defer = max(full_size // 32, 1), False  # small at first, so that output starts early
     while True:
         block, numbers = lines.take(size)
         size = min(8 * size, full_size)
-        table = parser.regular(block, len(numbers), value_format)
-        positions = np.arange(numbers.start, numbers.stop)
-        if table is None:
-            table, positions = parser.careful(block, numbers.start)
-        last_line, final = "", None
-        if len(positions):
-            last_line = _line_from_end(block, numbers.stop - int(positions[-1]))
-        if lines.exhausted:
-            final = int(positions[-1]) if len(positions) else 0
-        batch = Batch(frame_of(table), origin, positions, value_format, last_line, final)
+        # In a regular file, an even number of quotes means that the block ends with a record.
+        if can_defer and not lines.exhausted and ('"' not in block or block.count('"') % 2 == 0):
+            yield Block(parser, block, numbers, value_format)
+            continue
+        batch, is_regular = parser.batch(block, numbers, value_format, lines)
+        is_last = lines.exhausted
         yield (batch := opened.settle(batch))
-        if lines.exhausted:
+        if is_last:
             return
         value_format = batch.value_format
-
-
-def _line_from_end(block: str, count: int) -> str:
-    """1 is the last. The block is not split, which would copy it."""
-    stop = len(block) - 1
-    for _ in range(count - 1):
-        stop = block.rfind("\n", 0, stop)
-    return block[block.rfind("\n", 0, stop) + 1 : stop]
+        can_defer = (
+            opened.is_streamed
+            and (is_regular or '"' not in block)
+            and is_settled(value_format, request)
+        )
 
 
 def _read_header(lines: Lines, request: Request, reading: Reading) -> tuple[Layout, str]:
@@ -85,9 +80,12 @@ def _read_header(lines: Lines, request: Request, reading: Reading) -> tuple[Layo
         block, numbers = lines.take(HEAD_BYTES)
         if numbers.stop > reading.skip_rows:
             lines.put_back(block.split("\n", reading.skip_rows + 1 - numbers.start)[-1])
+
     head, enough = "", limits.TITLE_LINES + SAMPLE_ROWS
     while head.count("\n") < enough and len(head) < limits.LINE_LENGTH // 4 and not lines.exhausted:
         head += lines.take(HEAD_BYTES)[0]
+        if lines.has_paused and _has_a_row(head.split("\n", 4 * enough)[:-1], request, reading):
+            break
     first_lines = head.split("\n", 4 * enough)[:-1]
     layout = find_layout(first_lines, request, reading, lines.name)
     lines.put_back(head.split("\n", layout.first_row)[-1])
@@ -95,144 +93,10 @@ def _read_header(lines: Lines, request: Request, reading: Reading) -> tuple[Layo
     return layout, first_lines[layout.first_row - 1] if repeatable else ""
 
 
-@dataclass(frozen=True)
-class _Parser:
-    lines: Lines
-    layout: Layout
-    header_line: str  # skipped where it comes again, as in files joined by `cat`
-    located: Located
-    parsable: set[str]
-
-    def regular(self, block: str, line_count: int, value_format: ValueFormat) -> pa.Table | None:
-        sep, header = self.layout.sep, self.layout.header
-        if not block or sep == BLANKS or self._repeats_header(block):
-            return None
-        first, last = block[: block.find("\n")], _line_from_end(block, 1)
-        has_quotes = '"' in block
-        if has_quotes and (
-            ESCAPED_QUOTE in block
-            or has_padded_quotes(block, sep)
-            or not is_well_quoted([last], sep, padded=False)
-        ):
-            return None
-        surplus = len(next(records([first], sep, padded=False)).fields) - len(header)
-        trailing = [
-            f" {place}" for place in range(min(surplus, limits.COLUMNS))
-        ]  # no tidy name is so
-
-        data = block.encode()
-        as_text = dict.fromkeys(self.located.used + trailing, pa.large_string())
-        # Text that may yet show the decimal mark stays text.
-        is_telling = value_format.decimal is None and ("," in block or "." in block)
-        as_numbers = dict.fromkeys(() if is_telling else self.parsable, pa.float64())
-        for types in [as_text | as_numbers, as_text] if as_numbers else [as_text]:
-            with suppress(pa.ArrowInvalid):
-                table = pyarrow.csv.read_csv(
-                    pa.BufferReader(data),
-                    pyarrow.csv.ReadOptions(
-                        column_names=header + trailing,
-                        block_size=max(len(data) // thread_count() + 1, 1 << 20),
-                        use_threads=thread_count() > 1,
-                    ),
-                    pyarrow.csv.ParseOptions(delimiter=sep, newlines_in_values=has_quotes),
-                    pyarrow.csv.ConvertOptions(
-                        check_utf8=False,
-                        column_types=types,
-                        include_columns=list(types),
-                        null_values=list(MARKERS + value_format.markers),
-                        decimal_point=value_format.decimal or ".",
-                    ),
-                )
-                surplus_is_blank = all(pc.all(_blank(table[name])).as_py() for name in trailing)
-                is_regular = (
-                    len(table) == line_count and surplus_is_blank and not _has_blank_row(table)
-                )
-                return table.drop_columns(trailing) if is_regular else None
-        return None
-
-    def _repeats_header(self, block: str) -> bool:
-        # A search for a letter is far quicker than for a line, and most blocks of numbers end here.
-        letters = [char for char in self.header_line[:40] if char.isalpha()]
-        return (
-            bool(self.header_line)
-            and all(char in block for char in letters)
-            and f"{self.header_line}\n" in block
-        )
-
-    def careful(self, block: str, first_line: int) -> tuple[pa.Table, Ints]:
-        sep, width = self.layout.sep, len(self.layout.header)
-        padded, has_escapes = has_padded_quotes(block, sep), ESCAPED_QUOTE in block
-        lines = block.split("\n")  # a record that runs into the last, empty one is unfinished
-        rows: list[list[str]] = []
-        positions = []
-        for start, stop, fields in records(lines, sep, padded=padded):
-            where = first_line + start
-            if start == len(lines) - 1:
-                break
-            if stop == len(lines) and not self.lines.exhausted:
-                unfinished = "\n".join(lines[start:])
-                self.lines.refuse_long_row(len(unfinished), where)
-                self.lines.put_back(unfinished)
-                break
-            row = fields if len(fields) == width else fitted(fields, width, sep)
-            if (
-                has_escapes
-                and ESCAPED_QUOTE in lines[start]
-                and not (row and is_well_quoted(lines[start:stop], sep, padded=padded))
-            ):
-                raise KnnError(
-                    f"{self.lines.name}, line {where}: a quote is escaped with a backslash, as in "
-                    f"{ESCAPED_QUOTE}. Save the file with doubled quotes (in Spark, escape='\"')."
-                )
-            if stop > start + 1 and not is_well_quoted(lines[start:stop], sep, padded=padded):
-                raise KnnError(
-                    f"{self.lines.name}, line {where}: a quote opens here and is not closed."
-                )
-            if not filled_width(fields):
-                if width > 1:
-                    continue
-                row = [""]
-            elif lines[start].removeprefix("\ufeff") == self.header_line:
-                continue
-            if row is None:
-                fault = self._ragged(fields, lines[start:], is_second_row=len(rows) == 1)
-                raise KnnError(f"{self.lines.name}, line {where}: {fault}")
-            rows.append(row)
-            positions.append(where)
-
-        places = {name: place for place, name in enumerate(self.layout.header)}
-        columns = {
-            name: pa.array([row[places[name]] for row in rows], pa.large_string())
-            for name in self.located.used
-        }
-        return pa.table(columns), np.array(positions, np.intp)
-
-    def _ragged(self, fields: list[str], rest: list[str], is_second_row: bool) -> str:
-        """`rest` is the block's lines from this one on."""
-        sep, width = self.layout.sep, len(self.layout.header)
-        has, wanted = counted(len(fields), "field"), counted(width, "column")
-        fault = f"the row has {has}, but the table has {wanted}."
-        if is_second_row and not self.layout.has_header:
-            return fault + self.layout.advice
-        if len(fields) > width == 1 and sep == ",":
-            return f"{fault} For a decimal comma, use --decimal ','."
-        advice = f"It is {quoted(rest[0])}. Mend the row or the header, or check --sep."
-        under = "\n".join(rest[: LONGEST_FOOTER + 2]).rstrip(EMPTY_ROW).count("\n")
-        if self.lines.exhausted and under < LONGEST_FOOTER:
-            advice += f" If it is not data, use --skip-footer {self.lines.footer + under + 1}."
-        return f"{fault} {advice}"
-
-
-def _blank(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    if cells.type == pa.float64():
-        return cells.is_null()
-    return pc.or_(pc.equal(pc.binary_length(cells), 0), pc.utf8_is_space(cells))
-
-
-def _has_blank_row(table: pa.Table) -> bool:
-    blank = None
-    for cells in table.itercolumns():
-        blank = _blank(cells) if blank is None else pc.and_(blank, _blank(cells))
-        if not pc.any(blank).as_py():
-            return False
-    return True
+def _has_a_row(lines: list[str], request: Request, reading: Reading) -> bool:
+    """Whether a slow pipe has sent the header that is wanted, and a row under it."""
+    with suppress(KnnError):
+        layout = find_layout(lines, request, reading, "")
+        request.locate(layout.header, "")
+        return len(lines) > layout.first_row
+    return False

@@ -49,6 +49,8 @@ def build_dataset(
             encoded[name] = times
         elif name == roles.time:
             reasons[name] = TIME
+        elif name in table.left_out:
+            reasons[name] = table.left_out[name]
         elif name in table.numeric:
             features.append(Feature(name, NUMBER))
         elif reason := _reason_to_leave_out(column := Column(name, table.batches), roles):

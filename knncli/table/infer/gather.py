@@ -4,14 +4,16 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from knncli.core.arrays import Array, Mask, column_extremes, narrowest
 from knncli.table.batch import Batch
 from knncli.table.infer.column_names import has_code_name, has_id_name
-from knncli.table.infer.kinds import LONG_CODE, is_counter
+from knncli.table.infer.kinds import FREE_TEXT, LONG_CODE, Column, is_counter
 from knncli.table.infer.roles import Roles
 from knncli.table.parse.dates import looks_dated
+from knncli.table.parse.levels import level_texts
 from knncli.table.parse.numbers import is_missing, looks_numeric, read_number_columns
 from knncli.table.parse.text import as_text, distinct, is_plain, is_text, matching
 from knncli.table.request import Request
@@ -24,6 +26,7 @@ class Gathered:
     numeric: dict[str, int]  # each plain number column's place in the blocks
     blocks: list[Array]
     batches: list[Batch]  # with every other column
+    left_out: dict[str, str]  # columns that were not kept, with the reason
 
 
 def gather(
@@ -33,7 +36,7 @@ def gather(
 ) -> Gathered:
     """Text costs several times the memory of numbers, so columns are parsed as they arrive.
 
-    The few that then turn out to need their text are read again.
+    Free text is only counted. The few that then turn out to need their text are read again.
     """
     single = [name for name in (roles.target, roles.group, roles.time, roles.row_weight) if name]
     needed = tuple(dict.fromkeys([*single, *roles.ids, *roles.bystanders, *roles.candidates]))
@@ -43,7 +46,8 @@ def gather(
         for name in dict.fromkeys((roles.target, roles.time, roles.row_weight, *roles.candidates))
         if name and name not in not_numbers
     ]
-    glance = first_batch(Request(needed))[:GLANCE]
+    first = first_batch(Request(needed))
+    glance = first[:GLANCE]
     hopeful, long_codes = _look_numeric(glance, amounts)
     as_written = {
         roles.target,
@@ -65,7 +69,12 @@ def gather(
         summed=tuple(hopeful),
     )
 
-    others = sorted(set(needed) - set(numeric))
+    unforced = set(roles.candidates) - set(hopeful) - roles.forced - {*single, *roles.index}
+    prose: dict[str, list[Array]] = {
+        name: [] for name in unforced if Column(name, [first[:1000]]).is_prose
+    }
+    others = sorted(set(needed) - set(numeric) - set(prose))
+    del first, glance
     blocks, batches = [], []
     doubtful: set[str] = set()
     for batch in filter(len, read(request)):
@@ -73,17 +82,29 @@ def gather(
         if (unreadable := np.isinf(block)).any():
             doubtful.update(numeric[place] for place in np.flatnonzero(unreadable.any(axis=0)))
         doubtful.update(name for name in long_codes if _has_leading_zero(batch.column(name)))
+        for name, hashes in prose.items():
+            hashes.append(_value_hashes(batch, name))
         blocks.append(narrowest(block))
         batches.append(batch.only(others))
     if not batches:
-        return Gathered({}, [], [])
+        return Gathered({}, [], [], {})
 
     doubtful.update(numeric[place] for place in _not_measurements(blocks))
+    half = sum(map(len, batches)) / 2
+    doubtful.update(
+        name for name, hashes in prose.items() if len(pd.unique(np.concatenate(hashes))) <= half
+    )
     if doubtful:
         again = replace(request, parsed=request.parsed - doubtful, summed=())
         batches = [batch.only([*others, *sorted(doubtful)]) for batch in filter(len, read(again))]
     places = {name: place for place, name in enumerate(numeric) if name not in doubtful}
-    return Gathered(places, blocks, batches)
+    return Gathered(places, blocks, batches, dict.fromkeys(set(prose) - doubtful, FREE_TEXT))
+
+
+def _value_hashes(batch: Batch, name: str) -> Array:
+    """Enough to count a column's different values, in far less room than its text."""
+    texts, _ = level_texts(batch.column(name), batch.value_format)
+    return pd.util.hash_array(texts.filter(~is_missing(texts)).to_numpy(False), categorize=False)
 
 
 def _look_numeric(glance: Batch, names: list[str]) -> tuple[list[str], list[str]]:

@@ -40,7 +40,9 @@ FEWEST_ROWS = 20  # in a shorter table, only a name can mark an identifier
 LONGEST_ID = 100  # characters
 MOST_UNITS = 5  # in a column of amounts, such as g and kg
 COUNTER = "identifier: a row counter"
+FREE_TEXT = "identifier or free text: most values differ"
 LONG_CODE = r"\d{4,}"
+_CODE = rf"\S{{0,{LONGEST_ID}}}"
 _WITH_UNIT = r"^(?P<amount>[+-]?\p{Sc}?[\d.,]+)(?P<unit> ?[\pL°][\pL/²³]{0,9})$"
 
 
@@ -118,7 +120,8 @@ class Column:
 
     @property
     def files(self) -> list["Column"]:
-        by_file = [list(same) for _, same in groupby(self.batches, lambda batch: batch.origin)]
+        batches = (one for batch in self.batches for one in batch.by_file())
+        by_file = [list(same) for _, same in groupby(batches, lambda batch: batch.origin)]
         return [self] if len(by_file) == 1 else [Column(self.name, same) for same in by_file]
 
     @cached_property
@@ -152,7 +155,7 @@ class Column:
         # Numbers with a placeholder such as '-' are a feature to mend, not text to drop.
         words = np.count_nonzero(~looks_numeric(self.values))
         if max(self.number_share, self.date_share) < 0.9 and words > 2:
-            return "identifier or free text: most values differ"
+            return FREE_TEXT
         if different == rows and is_counter(read_numbers(self.values, self.value_format)):
             return COUNTER
         return None
@@ -160,8 +163,19 @@ class Column:
     @property
     def can_name_rows(self) -> bool:
         """Prose and people's names are not copied to outputs unasked."""
-        is_code = matching(self.levels[0], rf"\S{{0,{LONGEST_ID}}}").all()
+        is_code = matching(self.levels[0], _CODE).all()
         return self.is_unique and (has_id_name(self.name) or bool(is_code))
+
+    @property
+    def is_prose(self) -> bool:
+        """Whether these first rows are text that would be neither a feature nor an id."""
+        is_named = has_id_name(self.name) or has_code_name(self.name)
+        if is_named or not self.is_plain or self.identifier_reason() != FREE_TEXT:
+            return False
+        return (
+            max(self.number_share, self.date_share) < 0.5
+            and not matching(self.levels[0], _CODE).all()
+        )
 
     def texts(self) -> pa.Array:
         parts = [id_text(batch.column(self.name)).cast(pa.large_string()) for batch in self.batches]
@@ -206,8 +220,13 @@ class Column:
         return self._joined(parts, NUMBER, advice)
 
     def dates(self, advice: str) -> tuple[Feature, Array]:
-        dated = Column(
-            self.name, [batch for part in self.files for batch in part._with_date_format()]
+        is_typed = all(is_dated(batch.column(self.name)) for batch in self.batches)
+        dated = (
+            self
+            if is_typed
+            else Column(
+                self.name, [batch for part in self.files for batch in part._with_date_format()]
+            )
         )
         parts = [
             read_dates(self.name, one.column(self.name), one.value_format) for one in dated.batches

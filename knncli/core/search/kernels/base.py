@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from knncli.core.arrays import CHUNK, Array, Floats, Ints, Mask, Points, row_spans
+from knncli.core.arrays import CHUNK, Array, Floats, Ints, Mask, Points, column_extremes, row_spans
 from knncli.core.search.coordinates import SearchCoordinates
 from knncli.core.threads import Result, parallel_map
 
@@ -24,6 +24,13 @@ class Rows(NamedTuple):
     def of(cls, points: Points) -> "Rows":
         width = points.numbers.shape[1]
         return cls(len(points), width, lambda rows: points[rows].numbers, points.codes)
+
+    def box(self) -> tuple[Floats, Floats]:
+        parts = fill_in_chunks(
+            self.size, self.width, lambda span: column_extremes(self.numbers(span))
+        )
+        lows, highs = zip(*parts, strict=True)
+        return np.min(lows, axis=0), np.max(highs, axis=0)
 
     def reordered(self, order: Ints) -> "Rows":
         codes = self.codes.take(order, axis=0)

@@ -1,9 +1,9 @@
-"""Manhattan and Chebyshev distance on bytes, which fit four times as many cells as float32.
+"""Chebyshev distance on bytes, which fit four times as many cells as float32.
 
 Coordinates are rounded to a common step. That moves each point by a length that is measured
 here, so by the triangle inequality a row within r of a query is, once rounded, within r plus
 those two lengths. A query outside the rows' box is first moved onto it, which brings it nearer
-to every row: under Manhattan by exactly the length of the move.
+to every row.
 """
 
 import numpy as np
@@ -13,26 +13,18 @@ from knncli.core.search.coordinates import GUESS_MARGIN, SearchCoordinates
 from knncli.core.search.distances import norm
 from knncli.core.search.kernels.base import Encoded, Kernel, Rows, fill_in_chunks, pairwise
 
-STEPS = 120  # two differences fit a byte, and most small grids of values round exactly
-MOST_COLUMNS = 0xFFFF // STEPS  # that one 16-bit sum can hold
+STEPS = 120  # most small grids of values round exactly
 
 
-class ByteKernel(Kernel):
+class ChebyshevKernel(Kernel):
     flat_rows = 8256
+    value_type = np.uint8
 
     def __init__(self, space: SearchCoordinates, rows: Rows) -> None:
         super().__init__(space, rows)
-
-        def extremes(span: slice) -> Floats:
-            numbers = rows.numbers(span)
-            return np.array([numbers.min(axis=0), numbers.max(axis=0)])
-
-        corners = np.concatenate(fill_in_chunks(rows.size, rows.width, extremes))
-        self._low, self._high = corners.min(axis=0), corners.max(axis=0)
+        self._low, self._high = rows.box()
         self._step = max(float((self._high - self._low).max()) / STEPS, 1e-12)
         self._columns = np.empty((rows.width, rows.size), np.int8)
-        sum_type = np.uint16 if rows.width <= MOST_COLUMNS else np.uint32
-        self.value_type = sum_type if self.power == 1 else np.uint8
         self.tile_size = max((1 << 22) // rows.width, self.flat_rows)
         self.cost = 0.2 + 0.11 * rows.width
 
@@ -56,23 +48,13 @@ class ByteKernel(Kernel):
         return Encoded(whole, self._encode_codes(queries), rounding + self._row_rounding, moved)
 
     def limit(self, queries: Encoded, radius: Floats) -> Floats:
-        if self.power == 1:
-            radius = radius * (1 + 1e-10) - queries.moved
         return np.minimum(radius, 1e30) / self._step + queries.slack
 
     def guess_radius(self, queries: Encoded, value: Floats) -> Floats:
-        # In a sum the rounding errors mostly cancel, so a few standard deviations suffice.
-        margin = np.minimum(queries.slack, np.sqrt(len(self._columns)))
-        radius: Floats = ((value + margin) * self._step + queries.moved) * GUESS_MARGIN
+        radius: Floats = ((value + queries.slack) * self._step + queries.moved) * GUESS_MARGIN
         return radius
 
     def values(self, queries: Encoded, rows: Ints | slice, who: Ints) -> Array:
         terms = pairwise(np.subtract, self._columns, rows, queries.numbers, who)
-        terms = np.abs(terms, out=terms).view(np.uint8)
-        combine: np.ufunc = np.maximum
-        if self.power == 1:
-            half = len(terms) // 2  # add in pairs first, since widening is the dear step
-            terms[:half] += terms[len(terms) - half :]
-            combine, terms = np.add, terms[: len(terms) - half]
-        total: Array = combine.reduce(terms, dtype=self.value_type)
-        return total
+        largest: Array = np.abs(terms, out=terms).view(np.uint8).max(axis=0)
+        return largest

@@ -1,0 +1,135 @@
+"""Manhattan distance on bytes, which fit four times as many cells as float32.
+
+Coordinates are rounded to a common step. That moves each point by a length that is measured here,
+so a row within r of a query is, once rounded, within r plus those two lengths. A query outside
+the rows' box is first moved onto it, which brings it nearer to every row by the length of the move.
+
+A byte holds the part of a value within a window around its column's median. A long tail goes on
+in two more columns, above and below. Those are nearly all zero, so a query meets only the few in
+which it is not.
+"""
+
+import numpy as np
+
+from knncli.core.arrays import Array, Floats, Ints, Points, spread_sample
+from knncli.core.search.coordinates import GUESS_MARGIN, SearchCoordinates
+from knncli.core.search.kernels.base import Encoded, Kernel, Rows, fill_in_chunks, pairwise
+
+STEPS = 60  # in a window: four values sum to a byte, and most small grids round exactly
+FINE = 5  # steps in a typical cell's distance from its median, which is fine enough
+TAIL_SHARE = 0.08  # of the cells, at most
+LONGEST_TAIL = 16_000  # steps; pulling a value in to this moves no two apart
+
+
+class ManhattanKernel(Kernel):
+    flat_rows = 16_512
+
+    def __init__(self, space: SearchCoordinates, rows: Rows) -> None:
+        super().__init__(space, rows)
+        self._low, self._high = rows.box()
+        sample = rows.numbers(spread_sample(rows.size, 256))
+        self._start, self._step = _windows(sample, self._low, self._high)
+        self._whole = np.empty((rows.size, rows.width), np.int16)
+        self._bytes = np.zeros((rows.width + -rows.width % 4, rows.size), np.int8)
+        self._has_tail = _tails(self._round(np.array([self._low, self._high]))[0]).any(axis=0)
+        self._tails = np.empty((self._has_tail.sum(), rows.size), np.int16)
+
+        def fill(span: slice) -> float:
+            self._whole[span], rounding = self._round(rows.numbers(span))
+            self._bytes[: rows.width, span] = self._whole[span].clip(0, STEPS).T
+            if len(self._tails):
+                self._tails[:, span] = _tails(self._whole[span])[:, self._has_tail].T
+            return float(rounding.max())
+
+        self._row_rounding = max(fill_in_chunks(rows.size, rows.width, fill))
+        self._tail_sums = self._tails.sum(axis=0, dtype=np.int32)
+        is_short = STEPS * rows.width < 2**15 and not len(self._tails)
+        self.value_type = np.uint16 if is_short else np.int32
+        self._sum_type = np.min_scalar_type(max(STEPS * rows.width, 256))
+        self.tile_size = max((1 << 23) // rows.width, self.flat_rows)
+        self.cost = 0.6 + 0.05 * rows.width
+
+    def _round(self, numbers: Floats) -> tuple[Array, Floats]:
+        scaled = np.clip((numbers - self._start) / self._step, -LONGEST_TAIL, LONGEST_TAIL)
+        whole = np.rint(scaled)
+        # The last term is float64's own error, in a window far from the coordinates' origin.
+        error = 1e-15 * len(self._start) * (LONGEST_TAIL + np.abs(self._start).max() / self._step)
+        return whole.astype(np.int16), np.abs(scaled - whole).sum(axis=1) + error
+
+    def encode(self, queries: Points) -> Encoded:
+        inside = np.clip(queries.numbers, self._low, self._high)
+        whole, rounding = self._round(inside)
+        within = np.zeros((len(self._bytes), len(whole)), np.int8)
+        within[: self.width] = whole.clip(0, STEPS).T
+        moved = np.abs(queries.numbers - inside).sum(axis=1)
+        parts = np.hstack([whole, _tails(whole)[:, self._has_tail]])
+        return Encoded(
+            within,
+            self._encode_codes(queries),
+            rounding + self._row_rounding,
+            moved,
+            unpacked=parts,
+        )
+
+    def limit(self, queries: Encoded, radius: Floats) -> Floats:
+        limit: Floats = (
+            np.minimum((radius * (1 + 1e-12) - queries.moved) / self._step, 1e9).clip(-1e9)
+            + queries.slack
+        )
+        return limit
+
+    def guess_radius(self, queries: Encoded, value: Floats) -> Floats:
+        # In a sum the rounding errors mostly cancel, so a few standard deviations suffice.
+        margin = np.minimum(queries.slack, np.sqrt(self.width))
+        steps = value + margin
+        radius: Floats = (steps * self._step + queries.moved) * GUESS_MARGIN
+        return radius
+
+    def values(self, queries: Encoded, rows: Ints | slice, who: Ints) -> Array:
+        assert queries.unpacked is not None
+        tiles = (
+            self._whole[None, rows] if isinstance(rows, slice) else self._whole.take(rows, axis=0)
+        )
+        gaps = tiles[:, None] - queries.unpacked[who, None, : self.width]
+        values: Array = np.einsum("...i->...", np.abs(gaps, out=gaps), dtype=np.int32)
+        return values
+
+    def minima(self, queries: Encoded, rows: slice, who: slice, out: Array) -> None:
+        assert queries.unpacked is not None
+        asked = np.arange(who.start, who.stop)[None]
+        gaps = pairwise(np.subtract, self._bytes, rows, queries.numbers, asked)[:, 0]
+        gaps = np.abs(gaps, out=gaps).view(np.uint8)
+        for _ in range(2):  # add in fours first, since widening is the dear step
+            gaps, others = gaps[: len(gaps) // 2], gaps[len(gaps) // 2 :]
+            gaps += others
+        values = np.add.reduce(gaps, dtype=self._sum_type)
+        if len(self._tails):
+            values = values + self._tail_sums[rows]
+            tails = queries.unpacked[who, self.width :]
+            if most := np.count_nonzero(tails, axis=1).max():
+                columns = np.argpartition(-tails, most - 1)[:, :most]
+                theirs = self._tails[columns, rows]
+                changes = theirs - np.take_along_axis(tails, columns, 1)[..., None]
+                np.abs(changes, out=changes)
+                changes -= theirs  # which are in the sums already
+                values += np.add.reduce(changes, axis=1, dtype=np.int32)
+        out[..., 0] = np.minimum.reduce(values.reshape(len(values), -1, len(out)), axis=1).T
+
+
+def _windows(sample: Floats, low: Floats, high: Floats) -> tuple[Floats, float]:
+    """Where each column's window starts, and the step."""
+    middle, longest = (
+        np.sort(sample, axis=0)[len(sample) // 2],
+        max(float((high - low).max()), 1e-12),
+    )
+    start, width = low, longest
+    while width / STEPS > np.abs(sample.clip(start, start + width) - middle).mean() / FINE > 0:
+        narrower = np.maximum(np.minimum(middle - width / 3, high - width / 1.5), low)
+        if ((sample < narrower) | (sample > narrower + width / 1.5)).mean() > TAIL_SHARE:
+            break
+        start, width = narrower, width / 1.5
+    return start, max(width / STEPS, 1e-14)
+
+
+def _tails(whole: Array) -> Array:
+    return np.hstack([whole - STEPS, -whole]).clip(0)
