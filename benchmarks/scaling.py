@@ -63,7 +63,7 @@ def on_cores(name, make):
 
 
 def watched(threads):
-    """Processor seconds of the first process and of all, and their peak memory with shared pages counted once."""
+    """Processor seconds of the first process and of all, and their memory, sharing counted once."""
     before, own, peak = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]), 0, 0
     with subprocess.Popen(knncli(*PREDICT, "-q", "--threads", str(threads)), cwd=WORK) as job:
         while job.poll() is None:

@@ -5,10 +5,11 @@ import pytest
 from reference import Reference
 from test_shortlists import force
 
+from knncli import KNN
 from knncli.core.arrays import Points
 from knncli.core.predict.predictor import Predictor
 from knncli.core.predict.targets import Labels, Quantities
-from knncli.core.search import index, pools
+from knncli.core.search import far, index
 from knncli.core.search.distances import Distance
 from knncli.core.transforms.fitting import fit_pipeline, with_learned_metric
 from knncli.settings import Settings
@@ -91,7 +92,7 @@ def test_pooled_rows_vote_as_listed_ones_do(pooled_queries, case, classes, leave
 
 
 @pytest.mark.parametrize("weights", ["uniform", "softmax"])
-@pytest.mark.parametrize("offset", [1e6, -1e14])
+@pytest.mark.parametrize("offset", [1e6, 1.5e9, -1e14])
 def test_rows_that_tie_from_far_away(monkeypatch, pooled_queries, offset, weights):
     rng = np.random.default_rng(0)
     train, new = table(rng, 900, [2], [3, 1000]), table(rng, 20, [2], [3, 1000])
@@ -106,7 +107,7 @@ def test_rows_that_tie_from_far_away(monkeypatch, pooled_queries, offset, weight
 
     found = predicted()
     assert sum(pooled_queries) == 10
-    monkeypatch.setattr(pools, "FEWEST_POOLED", 10**9)
+    monkeypatch.setattr(far, "FEWEST_POOLED", 10**9)
     listed = predicted()
     assert found.values == pytest.approx(listed.values, rel=1e-12)
     assert (found.neighbours == listed.neighbours).all()
@@ -139,3 +140,18 @@ def test_signatures_agree_with_brute_force(monkeypatch, seed):
             searcher.distance, searcher.index.points, queries[place : place + 1]
         )
         np.testing.assert_allclose(np.sort(distances), np.sort(every)[: settings.k], rtol=2e-9)
+
+
+@pytest.mark.parametrize("offset", [3e8, -1.7e9, 4e9])
+def test_a_window_of_far_rows_ties_with_the_kth(monkeypatch, pooled_queries, offset):
+    rng = np.random.default_rng(0)
+    train, new = (rng.uniform(-2, 2, (size, 3)) for size in (3000, 40))
+    new[:, 1] += offset * rng.uniform(1, 1.01, len(new))
+    model = KNN(task="regression").fit(train, y := rng.normal(size=len(train)))
+    found = model.predict(new)
+    assert sum(pooled_queries) > 30
+    reference = Reference(train.tolist(), y.tolist(), k=5)
+    assert found == pytest.approx([reference.regress(query) for query in new.tolist()])
+    assert model.kneighbors(new[:5])[1].tolist() == [
+        reference.neighbours(query) for query in new[:5].tolist()
+    ]

@@ -22,7 +22,8 @@ class Pool(NamedTuple):
     """Each query's last entry stands for the rows of its pool that no other entry has."""
 
     pools: Duplicates
-    is_exact: bool  # or else their distances only tie with the entry's
+    is_exact: bool  # whether they are equally far, or only tie
+    only_for: int | None  # the k whose k-th row they tie with, if not all with each other
     measure: Callable[[Ints, Ints], Floats]  # the distances of pairs of a query and a row
 
 
@@ -111,6 +112,8 @@ class Neighbours:
 
         The entries before them hold whole places.
         """
+        if self.pool and self.pool.only_for not in (None, k):
+            raise Blurred
         entry, distance = self._kth_entry(k), self.distance
         kth = distance[entry]
         start = _extend(entry, self.starts, lambda at, who: distance[at] >= kth[who] * (1 - TIE))
@@ -133,6 +136,8 @@ class Neighbours:
 
     def nearest_rows(self, k: int) -> Nearest:
         """Among tied rows the earliest comes first."""
+        if self.pool and self.pool.only_for:
+            raise Blurred
         if self.pool:
             return self.unpooled(k).nearest_rows(k)
         _, stop, _ = self.last_places(k)

@@ -23,8 +23,9 @@ from knncli.core.search.coordinates import SearchCoordinates
 from knncli.core.search.decide import Blurred, Neighbours, Pool, decide, with_pools
 from knncli.core.search.distances import TIE, Distance
 from knncli.core.search.duplicates import Duplicates, find_duplicates
+from knncli.core.search.far import FarPools
 from knncli.core.search.kernels.base import Rows
-from knncli.core.search.pools import FarPools, LevelPools, Pooled
+from knncli.core.search.pools import LevelPools, Pooled
 from knncli.core.search.scan import scan
 from knncli.core.search.shortlist import MOST_PAIRS, Crowded, Shortlist
 from knncli.core.threads import once, parallel_map, single_threaded_blas, thread_count
@@ -71,6 +72,7 @@ class Index:
     def __init__(self, points: Points, distance: Distance) -> None:
         self.points = points
         self.distance = distance
+        self._has_copies = True
         self._queries_so_far = 0  # only steers the plan, so a lost update does no harm
 
     @once
@@ -84,6 +86,7 @@ class Index:
             groups.first, np.minimum(groups.count, 1), groups.distinct, groups.fingerprint
         )
         vars(other).update(duplicates=ones, _space=self._space, _planner=self._planner)
+        other._has_copies = False
         other._queries_so_far = self._queries_so_far + plan.MOST_SCANNED  # a scan counts copies
         return other
 
@@ -149,7 +152,7 @@ class Index:
 
         is_open = np.ones(len(queries), bool)
         with single_threaded_blas():
-            for pooled in self._pools_of(queries, k):
+            for pooled in self._pools_of(queries, k, whole=left_out is None and self._has_copies):
                 places = (
                     np.arange(len(pooled.asked))[span]
                     for span in spans(len(pooled.asked), POOLED_BLOCK)
@@ -178,12 +181,13 @@ class Index:
     def _far_pools(self) -> FarPools:
         return FarPools(self.points, self.distance, self._space)
 
-    def _pools_of(self, queries: Points, k: int) -> Iterator[Pooled]:
+    def _pools_of(self, queries: Points, k: int, *, whole: bool) -> Iterator[Pooled]:
+        """`whole` says that every training row counts."""
         rest = np.arange(len(queries))
         if self._level_pools:
             yield (pooled := self._level_pools.find(queries, k))
             queries = queries[rest := np.delete(rest, pooled.asked)]
-        for pooled in self._far_pools.find(queries, k) if queries.numbers.size else ():
+        for pooled in self._far_pools.find(queries, k) if whole and queries.numbers.size else ():
             yield pooled._replace(asked=rest[pooled.asked])
 
     def _pooled(self, queries: Points, pooled: Pooled, own: Ints | None) -> Neighbours:
@@ -195,7 +199,10 @@ class Index:
         near = distance * (1 - TIE) <= pooled.distance[query]
         listed = decide(len(queries), query[near], row[near], distance[near], self.duplicates, own)
         return with_pools(
-            listed, Pool(pooled.pools, pooled.is_exact, measure), pooled.pool, pooled.distance
+            listed,
+            Pool(pooled.pools, pooled.is_exact, pooled.only_for, measure),
+            pooled.pool,
+            pooled.distance,
         )
 
     def _blocks(self, queries: Points, k: int) -> list[Ints]:

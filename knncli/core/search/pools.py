@@ -6,7 +6,6 @@ depends on that query alone, so no batch changes a sum's last digit.
 """
 
 import math
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -20,19 +19,15 @@ from knncli.core.arrays import (
     any_in_row,
     column_extremes,
     ranges,
-    row_maxima,
     spread_sample,
 )
 from knncli.core.hashing import mixed, value_bits
-from knncli.core.search.coordinates import SearchCoordinates
 from knncli.core.search.distances import TIE, Distance
 from knncli.core.search.duplicates import Duplicates, find_duplicates
 from knncli.core.search.shortlist import refuse_crowd
-from knncli.core.threads import once
 
 FEWEST_POOLED = 128  # different rows; fewer are as quick to list
 MANY_LEVELS = 128
-FAR = 30  # times a typical row's distance from the centre
 NO_LEVEL = -2
 
 
@@ -64,7 +59,8 @@ class Pooled(NamedTuple):
     pools: Duplicates  # a division of the training rows
     pool: Ints  # the row that names it
     distance: Floats
-    is_exact: bool  # or else its rows only tie, within the tolerance
+    is_exact: bool  # as in `Pool`
+    only_for: int | None
     lists: list[Keyed]  # whose matches may be nearer
 
     def part(self, places: Ints) -> "Pooled":
@@ -147,75 +143,11 @@ class LevelPools:
         unlike = Points(queries.numbers, np.where(self._many, NO_LEVEL, queries.codes))
         distance = self._distance.between(unlike, queries)
         if self._distance.power == math.inf:
-            fits &= self._distance.between(_far_corner(self._box, queries), queries) <= distance
+            fits &= self._distance.between(far_corner(self._box, queries), queries) <= distance
         asked = np.flatnonzero(fits)
-        return Pooled(asked, self._pools, pool[asked], distance[asked], True, self._lists)
+        return Pooled(asked, self._pools, pool[asked], distance[asked], True, None, self._lists)
 
 
-class FarPools:
-    """From far enough, all the rows tie; or all those with the last value in the far column."""
-
-    def __init__(self, points: Points, distance: Distance, space: SearchCoordinates) -> None:
-        self._points, self._distance, self._space = points, distance, space
-        self._faces: dict[tuple[int, int], tuple[Duplicates, Ints]] = {}
-
-    @once
-    def _box(self) -> Floats:
-        return np.array(column_extremes(self._points.numbers))
-
-    def find(self, queries: Points, k: int) -> Iterator[Pooled]:
-        ends = Points.of_numbers(np.array(column_extremes(queries.numbers)))
-        if (
-            not np.abs(self._space.transform(ends).numbers).max(initial=0) > FAR
-            or self._distance.metric == "cosine"
-        ):
-            return
-        placed = self._space.transform(queries).numbers
-        waiting = np.flatnonzero(row_maxima(np.abs(placed)) > FAR)
-        column = np.abs(placed[waiting]).argmax(axis=1)
-        faces = 2 * column + (placed[waiting, column] > 0)
-        for face in [-1, *np.unique(faces).tolist()]:
-            asked = waiting if face < 0 else waiting[faces == face]
-            pools, inside = self._division(*divmod(face, 2))
-            if len(inside) < max(FEWEST_POOLED, k + 1) or not len(asked):
-                continue
-            own, boxes = queries[asked], self._boxes(face // 2, face % 2, inside)
-            nearest, *others = (
-                self._distance.between(own.with_numbers(own.numbers.clip(*box)), own)
-                for box in boxes
-            )
-            furthest = self._distance.between(_far_corner(boxes[0], own), own)
-            fits = np.isfinite(furthest) & (furthest <= nearest * (1 + 0.99 * TIE))
-            fits &= others[0] > furthest * (1 + 1.01 * TIE) if others else True
-            if face < 0:
-                waiting, faces = waiting[~fits], faces[~fits]
-            yield Pooled(
-                asked[fits], pools, np.full(fits.sum(), inside[0]), nearest[fits], False, []
-            )
-
-    def _division(self, column: int, side: int) -> tuple[Duplicates, Ints]:
-        """The rows on one face of the box, apart from the rest. Column -1 takes them all."""
-        if (column, side) not in self._faces:
-            is_on = (self._points.numbers[:, column] == self._box[side, column]) | (column < 0)
-            self._faces[column, side] = (
-                find_duplicates(Points.of_numbers(is_on[:, None] * 1.0)),
-                np.flatnonzero(is_on),
-            )
-        return self._faces[column, side]
-
-    def _boxes(self, column: int, side: int, inside: Ints) -> list[Floats]:
-        """Around the pool, and around any other rows."""
-        if len(inside) == len(self._points):
-            return [self._box]
-        face, rest = self._box.copy(), self._box.copy()
-        others = np.delete(self._points.numbers[:, column], inside)
-        face[:, column], rest[side, column] = (
-            self._box[side, column],
-            others.max() if side else others.min(),
-        )
-        return [face, rest]
-
-
-def _far_corner(box: Floats, queries: Points) -> Points:
+def far_corner(box: Floats, queries: Points) -> Points:
     corner = np.where(queries.numbers > box.sum(axis=0) / 2, box[0], box[1])
     return Points(corner, np.full_like(queries.codes, NO_LEVEL))
