@@ -52,19 +52,21 @@ class Signatures(Shortlist):
         # Copies of the last signature fill the groups that a sweep takes minima of.
         padded = np.pad(groups.distinct, (0, -len(groups.distinct) % MOST_FOLDED), "edge")
         self._costs = LevelCosts(rows.codes[padded], space.mismatch**space.power)
+        self._keys = np.sort(self._costs.sort_keys(rows.codes[groups.distinct]))
         self._numbers = rows.numbers(self._order).astype(np.float32)
         self._power, self._error = space.power, (rows.width + 8) * 2.0**-23
         self._pair_cost = 8 + 0.6 * rows.width if rows.width else 4
 
     def locality(self, queries: Points) -> Ints:
-        return find_duplicates(Points(queries.numbers[:, :0], queries.codes)).first % len(
-            self._order
+        return self._keys.searchsorted(self._costs.sort_keys(queries.codes)).clip(
+            max=len(self._order) - 1
         )
 
     def probe(self, queries: Points, k: int) -> None:
         """Set `cost` from a few sample queries."""
         _, pairs = self._search(queries[: max(1, MOST_PAIRS // len(self._order))], k, None)
         self.cost = 300 + self._costs.cost * len(self._sizes) + self._pair_cost * pairs
+        self.block_size = int(np.clip(MOST_PAIRS / 1.5 / pairs, 64, self.block_size))
 
     def pairs(self, queries: Points, k: int, radius: Floats | None) -> Pairs:
         return self._search(queries, k, radius)[0]
@@ -128,12 +130,14 @@ class Signatures(Shortlist):
         # A larger group leaves fewer minima to sift, but more costs to look at again.
         fold = 2 ** int(np.clip(np.log2(count / (20 * k)) / 2, 0, np.log2(MOST_FOLDED)))
         stride = width // fold
+        # Costs that are rounded down would otherwise always call for a second sweep.
+        spare = (self._costs.shortfall(codes[asked]) / self._costs.step).astype(np.intp)
         for span in spans(len(asked), TILE // width):
             tile = self._costs.tile(encoded, span)
             tile[:, count:] = 255
             minima = np.minimum.reduce(tile.reshape(-1, fold, stride), axis=1) if fold > 1 else tile
             if guessing:
-                limits[asked[span]] = _kth_bound(minima, k)
+                limits[asked[span]] = np.minimum(_kth_bound(minima, k) + spare[span], 254)
             limit = limits[asked[span]].astype(np.uint8)
             group = np.flatnonzero(minima <= limit[:, None])
             line = group // stride

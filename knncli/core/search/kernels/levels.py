@@ -61,13 +61,27 @@ class LevelCosts:
 
     def tile(self, encoded: list[Array], queries: slice) -> Array:
         """(queries, rows)"""
-        parts = (
-            self._tables[at].take(one[queries], axis=0)
-            if at < len(self._tables)
-            else self._unequal(self._compared[at - len(self._tables)], one[queries])
-            for at, one in enumerate(encoded)
-        )
-        total: Array = next(parts)
-        for part in parts:
-            total += part
+        shared, total = np.zeros(self._columns.shape[1], np.uint8), None
+        for at, every in enumerate(encoded):
+            own = every[queries]
+            own = own[:1] if (own == own[0]).all() else own  # as in queries that are sorted
+            if at < len(self._tables):
+                part = self._tables[at].take(own, axis=0)
+            else:
+                part = self._unequal(self._compared[at - len(self._tables)], own)
+            if len(own) == 1:
+                shared += part[0]
+            else:
+                total = part if total is None else np.add(total, part, out=total)
+        if total is None:
+            return np.tile(shared, (queries.stop - queries.start, 1))
+        if shared.any():
+            total += shared
         return total
+
+    def sort_keys(self, codes: Array) -> Floats:
+        """In their order, neighbouring queries share lines."""
+        keys = np.zeros(len(codes))
+        for line in reversed(self.encode(codes)[:7]):
+            keys = (keys + np.minimum(line, MOST_COMBINATIONS - 1)) / MOST_COMBINATIONS
+        return keys
