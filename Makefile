@@ -26,7 +26,7 @@ lint: $(VENV)/.dev
 docs: $(VENV)/.dev
 	$(BIN)/python tests/command_reference.py > docs/commands.md
 
-# ONLY=search (or files, scaling, grid, tune, decisions, audit, faults, cluster) runs one part.
+# ONLY=search (or files, scaling, grid, tune, decisions, audit, faults, jobs, cluster) runs one part.
 bench: $(VENV)/.dev $(VENV)/.peers
 	$(BIN)/python -m benchmarks $(ONLY)
 

@@ -8,7 +8,18 @@ from importlib import import_module
 
 from benchmarks.measure import ROOT
 
-PARTS = ("search", "files", "scaling", "grid", "tune", "decisions", "audit", "faults", "cluster")
+PARTS = (
+    "search",
+    "files",
+    "scaling",
+    "grid",
+    "tune",
+    "decisions",
+    "audit",
+    "faults",
+    "jobs",
+    "cluster",
+)
 
 if __name__ == "__main__":  # Dask's workers import this module too
     compileall.compile_dir(ROOT / "knncli", quiet=1)  # as installing it would

@@ -21,12 +21,14 @@ from knncli.core.threads import once
 from knncli.core.transforms.fitting import fit_pipeline, varying_columns
 from knncli.core.transforms.pipeline import Pipeline
 from knncli.errors import KnnError, UsageError, listed, quoted
+from knncli.options import Reading
 from knncli.settings import Settings
 from knncli.table.batch import Batch
 from knncli.table.dataset import Dataset
 from knncli.table.encode import Encoded, encode
 from knncli.table.frames import frame_batch
 from knncli.table.monitoring import InputStatistics
+from knncli.table.places import as_places
 from knncli.table.schema import CATEGORY, DATE, Schema
 
 
@@ -40,9 +42,11 @@ def check_metric(schema: Schema, settings: Settings) -> None:
 
 def usable(data: Dataset, grid: list[Settings]) -> tuple[Dataset, Profile]:
     """The columns that any of the settings would use, which must suit them all."""
+    if any(settings.metric == "haversine" for settings in grid):
+        data = as_places(data)
     profile = Profile.of(data.points.numbers)
     if all(settings.scale != "none" for settings in grid):
-        varying = varying_columns(data.points, profile)
+        varying = data.whole_vectors(varying_columns(data.points, profile))
         data, profile = data.only(varying), profile[varying.numbers]
     for settings in grid:
         check_metric(data.schema, settings)
@@ -83,9 +87,13 @@ class Model:
             data, profile = usable(data, [settings])
             pipeline = fit_pipeline(data.points, settings, profile)
         else:
-            if pipeline.selection:
-                data = data.only(pipeline.selection, "not used by the tuned model")
-            pipeline, profile = pipeline.on_selected(), Profile.of(data.points.numbers)
+            used = pipeline.selection
+            if used and (data.whole_vectors(used).numbers == used.numbers).all():
+                data, pipeline = (
+                    data.only(used, "not used by the tuned model"),
+                    pipeline.on_selected(),
+                )
+            profile = Profile.of(data.points.numbers)
         model = cls(data, settings, profile, pipeline)
         if settings.weights != "softmax" or settings.temperature:
             return model
@@ -144,8 +152,7 @@ class Model:
         """Of each feature of a model that was tuned."""
         if self.tested_importance or not self.pipeline.learned:
             return self.tested_importance
-        shares = training_importance(self.predictor).tolist()
-        return dict(zip((one.name for one in self.schema.measured), shares, strict=True))
+        return self.schema.by_feature(training_importance(self.predictor))
 
     @property
     def schema(self) -> Schema:
@@ -194,20 +201,21 @@ class Model:
 
     def predict(self, frame: pd.DataFrame) -> Array:
         """One label, as text, or one quantity per row. Columns are matched by name."""
-        prediction = self.predictor.predict(self._points(frame)).values
+        prediction = self.predictor.predict(self.points(frame)).values
         return np.array(self.classes, object)[prediction] if self.classes else prediction
 
     def predict_proba(self, frame: pd.DataFrame) -> pd.DataFrame:
         """Shares of the vote, with the frame's index and a column per class."""
         if not self.classes:
             raise KnnError("predict_proba needs a classification model.")
-        shares = self.predictor.predict(self._points(frame), ["proba"]).proba
+        shares = self.predictor.predict(self.points(frame), ["proba"]).proba
         return pd.DataFrame(shares, frame.index, list(self.classes))
 
-    def _points(self, frame: pd.DataFrame) -> Points:
+    def points(self, frame: pd.DataFrame) -> Points:
+        """As `encode`, for a caller's DataFrame, with Python's errors and warnings."""
         if not isinstance(frame, pd.DataFrame):
             raise KnnError(f"A saved model scores a DataFrame, not a {type(frame).__name__}.")
-        encoded = self.encode(frame_batch(frame, self.schema.request()))
+        encoded = self.encode(frame_batch(frame, self.schema.request(), Reading()))
         encoded.refuse(encoded.bad)
         for warning in self.warnings(self.statistics(encoded)):
             warnings.warn(warning, stacklevel=3)

@@ -1,11 +1,14 @@
 """Options, each declared once: its name, default, check and help serve flags, YAML and Python."""
 
-from dataclasses import MISSING, dataclass, field
-from typing import Any
+from collections.abc import Iterable, Mapping
+from dataclasses import MISSING, dataclass, field, fields
+from typing import Any, TypeVar, cast
 
 from knncli import parsers
 from knncli.errors import UsageError
-from knncli.parsers import Parser, column_names, number, one_of, whole_number
+from knncli.parsers import Parser, column_names, number, one_of, parsed, whole_number
+
+Group = TypeVar("Group")
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,32 @@ def option(
     return field(default=default, metadata={"option": declared})
 
 
+def from_values(group: type[Group], values: Mapping[str, Any]) -> Group:
+    """A group of options from Python's values, which are checked as a flag's text is."""
+    given: dict[str, Any] = {}
+    for item in fields(cast(Any, group)):
+        declared: Option = item.metadata["option"]
+        if (value := values.get(item.name)) is None:
+            continue
+        if isinstance(value, Mapping):
+            value = ",".join(f"{label}={share}" for label, share in value.items())
+        if not declared.metavar:
+            given[item.name] = bool(value)
+        elif not declared.repeatable:
+            given[item.name] = parsed(item.name, declared.parse, value)
+        else:
+            texts = [value] if isinstance(value, str) or not isinstance(value, Iterable) else value
+            is_name = declared.parse is column_names  # and whole, even if it holds a comma
+            given[item.name] = tuple(
+                one
+                for text in texts
+                for one in (
+                    [str(text).strip()] if is_name else parsed(item.name, declared.parse, text)
+                )
+            )
+    return group(**given)
+
+
 def switch(help: str, short: str | None = None) -> Any:
     return option(help, default=False, short=short)
 
@@ -39,6 +68,7 @@ class Reading:
     """How a text table is spelled."""
 
     heading = "Reading tables"
+    keeps_blank_rows = False  # whether a line of only separators is a row
 
     sep: str | None = option(
         "The field separator, or 'tab' or 'space'. Default: found from the header.",
@@ -56,6 +86,9 @@ class Reading:
     )
     date_format: str | None = option(
         "How dates are spelled, such as %d/%m/%Y.", "FORMAT", parsers.date_pattern, default=None
+    )
+    sheet: str | None = option(
+        "The sheet of an .xlsx file. Default: the first.", "NAME", default=None
     )
     no_header: bool = switch("There is no header; the columns are c1, c2, ...")
     skip_rows: int = option(
@@ -230,6 +263,24 @@ class Auditing:
         "Accept the rows in this earlier audit -o, and count only new or changed ones.",
         "FINDINGS",
         default=None,
+    )
+
+
+@dataclass(frozen=True)
+class Pairing:
+    heading = "Pairs"
+
+    radius: float | None = option(
+        "Drop pairs that are farther apart than this.",
+        "R",
+        number("a distance from 0 up", lambda radius: radius >= 0),
+        default=None,
+    )
+    match: tuple[str, ...] = option(
+        "Pair only rows that are equal in these columns.", "COLS", column_names, default=()
+    )
+    keep: tuple[str, ...] = option(
+        "Copy these columns of each neighbour.", "COLS", column_names, default=()
     )
 
 

@@ -10,13 +10,14 @@ from knncli.errors import UsageError, quoted
 from knncli.options import TASKS, option
 from knncli.parsers import Parser, number, one_of, parsed, whole_number
 
-# Each metric is a p-norm of the column differences; None means the user's p.
+# Each metric is, or grows with, a p-norm of the differences; None means the user's p.
 METRICS: dict[str, float | None] = {
     "euclidean": 2.0,
     "manhattan": 1.0,
     "chebyshev": math.inf,
     "minkowski": None,
     "cosine": 2.0,
+    "haversine": 2.0,
 }
 
 _CHECKS: dict[str, Parser] = {
@@ -73,13 +74,13 @@ def _k_values(text: str) -> tuple[int, ...]:
 
 
 @dataclass(frozen=True)
-class Grid:
-    """The settings that a user gave: one value of each, or several to compare."""
+class Distances:
+    """The settings that decide which rows are nearest."""
 
     heading = "Settings"
 
     k: tuple[int, ...] = option(
-        f"How many neighbours vote. Default: {Settings.k}.", "N", _k_values, default=(), short="-k"
+        f"How many neighbours. Default: {Settings.k}.", "N", _k_values, default=(), short="-k"
     )
     metric: tuple[str, ...] = option(
         f"{', '.join(METRICS)}. Default: {Settings.metric}.", "NAME", _each("metric"), default=()
@@ -91,6 +92,25 @@ class Grid:
         default=None,
         short="-p",
     )
+    scale: tuple[str, ...] = option(
+        "trimmed (the default), range, standard, rank or none (the default for cosine).",
+        "NAME",
+        _each("scale"),
+        default=(),
+    )
+
+    def __post_init__(self) -> None:
+        if self.p is not None and not self.metric:
+            object.__setattr__(self, "metric", ("minkowski",))
+
+    def settings(self, task: str) -> list[Settings]:
+        return Grid(**vars(self)).settings(task)
+
+
+@dataclass(frozen=True)
+class Grid(Distances):
+    """The settings that a user gave: one value of each, or several to compare."""
+
     weights: tuple[str, ...] = option(
         "uniform (the default), distance or softmax.", "NAME", _each("weights"), default=()
     )
@@ -100,12 +120,6 @@ class Grid:
         _TEMPERATURE,
         default=None,
     )
-    scale: tuple[str, ...] = option(
-        "trimmed (the default), range, standard, rank or none (the default for cosine).",
-        "NAME",
-        _each("scale"),
-        default=(),
-    )
     class_weight: str | None = option(
         "none, or balanced to make rare classes count as much as common ones.",
         "NAME",
@@ -114,8 +128,7 @@ class Grid:
     )
 
     def __post_init__(self) -> None:
-        if self.p is not None and not self.metric:
-            object.__setattr__(self, "metric", ("minkowski",))
+        super().__post_init__()
         if self.temperature is not None and not self.weights:
             object.__setattr__(self, "weights", ("softmax",))
         size = math.prod(max(len(set(values)), 1) for values in self.lists.values())
@@ -146,7 +159,9 @@ class Grid:
                     self.temperature if weights == "softmax" else None,
                 )
                 for scale, k, weights in product(
-                    self.scale or ("none" if metric == "cosine" else Settings.scale,),
+                    ("none",)
+                    if metric == "haversine"
+                    else self.scale or ("none" if metric == "cosine" else Settings.scale,),
                     sorted(self.k) or (Settings.k,),
                     self.weights or (Settings.weights,),
                 )

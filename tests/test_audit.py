@@ -72,6 +72,7 @@ def test_duplicates_conflicts_gaps_and_rows_without_a_target(audit):
 
 
 def test_outliers(audit):
+    assert audit(pd.DataFrame({"x": [1, 2, 4]}), "")[0]["rows"] == 3
     report, _ = audit(pd.DataFrame({"x": [1, 1, 1, 1.01, 50, 51, 52]}), "")
     assert (report["metrics"]["outliers"], report["metrics"]["label_issues"]) == (0, None)
     frame = clusters(np.random.default_rng(0), 400)

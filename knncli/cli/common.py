@@ -9,7 +9,7 @@ import typer
 
 from knncli.options import Reading, option, switch
 from knncli.parsers import whole_number
-from knncli.report.messages import progress_bar, say
+from knncli.report.messages import on_terminal, progress_bar, say
 
 if TYPE_CHECKING:
     from knncli.commands.shared.context import Context
@@ -55,6 +55,10 @@ class Common:
         if not self.quiet:
             for warning in context.warnings:
                 say("Warning", warning)
+
+    def note_written(self, what: str, path: str | None) -> None:
+        if path and on_terminal() and not self.quiet:
+            say("", f"Wrote {what} to {path}")
 
 
 @dataclass(frozen=True)

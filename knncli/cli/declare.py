@@ -13,9 +13,12 @@ from knncli.options import Option
 from knncli.parsers import column_names, one_of, parsed
 
 ModelPath = Annotated[
-    str, typer.Argument(metavar="MODEL", help="A model that fit saved.", hidden=True)
+    str,
+    typer.Argument(
+        metavar="MODEL", help="A model that fit saved, or - for standard input.", hidden=True
+    ),
 ]
-_DATA_HELP = "CSV, TSV or Parquet files, a folder of Parquet parts, or - for standard input."
+_DATA_HELP = "CSV, TSV, Parquet, JSON Lines or .xlsx files, a Parquet folder, or - for a pipe."
 Data = Annotated[list[str], typer.Argument(metavar="DATA...", help=_DATA_HELP, hidden=True)]
 OptionalData = Annotated[
     list[str] | None, typer.Argument(metavar="[DATA...]", help=_DATA_HELP, hidden=True)
@@ -47,7 +50,8 @@ def as_typer_command(function: Callable[..., None]) -> Callable[..., None]:
 
     arguments = [
         one.replace(
-            kind=one.KEYWORD_ONLY, default=None if one.annotation is OptionalData else one.empty
+            kind=one.KEYWORD_ONLY,
+            default=None if one.annotation.__metadata__[0].metavar.startswith("[") else one.empty,
         )
         for one in parameters
         if one.name not in groups

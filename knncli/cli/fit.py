@@ -2,6 +2,7 @@ from dataclasses import dataclass
 
 from knncli.cli.common import Reporting
 from knncli.cli.declare import Data
+from knncli.errors import UsageError
 from knncli.options import Columns, Goal, Reading, Selection, option
 from knncli.settings import Grid
 
@@ -11,7 +12,10 @@ class Options:
     heading = "Model"
 
     output: str = option(
-        "The model file. Default: model.npz.", "FILE", default="model.npz", short="-o"
+        "The model file, or - for standard output. Default: model.npz.",
+        "FILE",
+        default="model.npz",
+        short="-o",
     )
     from_: str | None = option(
         "Keep this model's columns, settings and learned metric, with DATA as the training rows.",
@@ -35,14 +39,17 @@ def fit(
     Example: `knncli fit train.csv -t species -o model.npz`
     """
     from knncli.commands.fit import fit, refit
+    from knncli.files.atomic import is_stdout
     from knncli.report.model import model_json, show_fitted
 
+    if (is_piped := is_stdout(own.output)) and common.json:
+        raise UsageError("The model goes to standard output, so --json cannot. Use inspect.")
     with common.running(data, reading) as context:
         if own.from_:
             model = refit(context, own.from_, columns, grid, selection, goal, own.output)
         else:
             model = fit(context, columns, grid, selection, goal, own.output)
-    if common.json or not common.quiet:
+    if common.json or not (common.quiet or is_piped):
         common.report(
             context, lambda: model_json(model), lambda page: show_fitted(page, model, own.output)
         )

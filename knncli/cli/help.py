@@ -12,8 +12,8 @@ def _untyped(option: Any) -> Any:
 
 
 class Program(TyperGroup):
-    def get_help_option(self, ctx: Any) -> Any:
-        return _untyped(super().get_help_option(ctx))
+    def get_params(self, ctx: Any) -> Any:
+        return [_untyped(option) for option in super().get_params(ctx)]
 
 
 class Command(TyperCommand):

@@ -1,13 +1,15 @@
 """The program: its commands, and the one place where errors become exit codes."""
 
+import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Annotated, cast
 
 import typer
 
 from knncli import __version__
-from knncli.cli import audit, cv, evaluate, explain, fit, inspect, plot, predict
+from knncli.cli import audit, cv, evaluate, explain, fit, impute, inspect, neighbors, plot, predict
 from knncli.cli.declare import argument_help, as_typer_command
 from knncli.cli.help import Command, Program
 from knncli.errors import KnnError
@@ -18,7 +20,6 @@ _BAD_USAGE = cast(type[typer.BadParameter], typer.BadParameter.__base__)
 
 app = typer.Typer(
     cls=Program,
-    add_completion=False,
     rich_markup_mode="markdown",
     context_settings={"help_option_names": ["-h", "--help"]},
 )
@@ -28,6 +29,8 @@ for command in (
     evaluate.evaluate,
     cv.cv,
     audit.audit,
+    neighbors.neighbors,
+    impute.impute,
     explain.explain,
     plot.plot,
     inspect.inspect,
@@ -42,7 +45,7 @@ def _program(
         bool, typer.Option("--version", help="Print the version.", metavar="")
     ] = False,
 ) -> None:
-    """Exact, fast k-nearest neighbours for CSV and Parquet files.
+    """Exact, fast k-nearest neighbours for CSV, Parquet and other tables.
 
     Example: `knncli fit train.csv -t species && knncli predict model.npz new.csv`
     """
@@ -57,6 +60,11 @@ def _program(
 def run(arguments: Sequence[str]) -> int:
     """Run a command line, and return its exit code."""
     program = typer.main.get_command(app)
+    if os.environ.get("_KNNCLI_COMPLETE"):  # a shell asks what may be typed next
+        with suppress(SystemExit):
+            program.main([], "knncli")
+        sys.stdout.flush()
+        return 0
     try:
         # Not `program.main`, which has its own ideas about broken pipes and truncated files.
         try:
@@ -66,7 +74,9 @@ def run(arguments: Sequence[str]) -> int:
             sys.stdout.flush()
     except typer.Exit as finished:
         return finished.exit_code
-    except (BrokenPipeError, SystemExit):  # rich turns the first into the second
+    except SystemExit as stopped:  # from rich on a broken pipe, and after --show-completion
+        return 141 if stopped.code else 0
+    except BrokenPipeError:
         return 141
     except KnnError as error:
         say("Error", str(error))

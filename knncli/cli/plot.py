@@ -4,7 +4,6 @@ from knncli.cli.common import Common
 from knncli.cli.declare import ModelPath, OptionalData
 from knncli.options import Reading, option
 from knncli.parsers import column_names
-from knncli.report.messages import on_terminal, say
 
 
 @dataclass(frozen=True)
@@ -43,5 +42,4 @@ def plot(
     ):
         laid_out = scene(context, load(model), own.columns)
         draw(lambda figure: draw_scene(figure, laid_out))
-    if on_terminal() and not common.quiet:
-        say("", f"Wrote {own.output}")
+    common.note_written("the picture", own.output)

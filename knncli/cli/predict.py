@@ -5,7 +5,6 @@ from knncli.cli.common import Common, enforce
 from knncli.cli.declare import ModelPath, OptionalData
 from knncli.errors import counted
 from knncli.options import Cluster, Decisions, Extras, Gates, Monitoring, Reading, Reports, Writing
-from knncli.report.messages import on_terminal, say
 
 
 def predict(
@@ -45,5 +44,4 @@ def predict(
         drawing = partial(draw_drift, drift=result.drift, schema=result.model.schema)
         publish(Document("predict", result.gates, partial(show_prediction, result=result), drawing))
     enforce(result.gates)
-    if writing.output and on_terminal() and not common.quiet:
-        say("", f"Wrote {counted(result.statistics.rows, 'row')} to {writing.output}")
+    common.note_written(counted(result.statistics.rows, "row"), writing.output)

@@ -24,6 +24,7 @@ from knncli.commands.shared.training import (
     planned_settings,
     save,
     tuned_model,
+    warn_of_far_values,
 )
 from knncli.core.predict.targets import Labels
 from knncli.core.search.searcher import require_rows
@@ -39,6 +40,7 @@ from knncli.core.selection.scores import (
 from knncli.core.selection.tuning import Tuner
 from knncli.core.selection.validation import Trial, cross_validate, score_predictor
 from knncli.errors import UsageError, listed
+from knncli.files.atomic import is_stdout
 from knncli.model import Model, usable
 from knncli.options import Columns, Folding, Gates, Selection
 from knncli.parsers import LEAVE_ONE_OUT
@@ -116,6 +118,8 @@ def cv(
         raise UsageError(
             "--folds loo leaves out single rows, so it takes no --group, --time or --tune."
         )
+    if path and is_stdout(path):
+        raise UsageError("The report goes to standard output, so -o needs a file for the model.")
     with open_model(context, path) if path else nullcontext() as output:
         data, _ = usable(context.dataset(columns, selection), settings)
         check_names(gates, score_names(data.targets, data.schema.classes))
@@ -144,7 +148,8 @@ def cv(
                 if tuned
                 else Model.fit(data, ranked[0].settings)
             )
-            save(context, model, output)
+            warn_of_far_values(model, context.warnings)
+            save(model, output)
     count, baseline = len(splits or data), objective.metrics(_baseline(problem, splits))
     return Validation(
         data, folding, selection, count, objective.name, outcomes, ranked, baseline, verdicts, tuned

@@ -150,9 +150,7 @@ def evaluate(
 
     with ExitStack() as stack:
         if other:  # each model reads the rows in its own way
-            context = replace(
-                context, sources=[source.rereadable(stack) for source in context.sources]
-            )
+            context = context.rereadable(stack)
         _fill(result, context, scheduler)
         if other and comparing.versus:
             rival, quiet = (

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 import pyarrow.compute as pc
 
 from knncli.commands.shared.context import Context
+from knncli.core.arrays import Points
 from knncli.core.diagnostics.explain import Explanation, explain_query
 from knncli.errors import KnnError, counted, listed, quoted
 from knncli.files.reader import read_batches
 from knncli.model import Model
 from knncli.table.batch import Batch
 from knncli.table.parse.text import as_text, id_text
+from knncli.table.schema import VECTOR, Schema
 
 
 @dataclass(frozen=True)
@@ -21,11 +23,20 @@ class Explained:
     why: Explanation
 
     def training_cells(self, row: int) -> dict[str, str]:
-        point, schema = self.model.data.points[row : row + 1], self.model.schema
-        values = [*point.numbers[0].tolist(), *point.codes[0].tolist()]
-        return {
-            one.name: one.spelled(value) for one, value in zip(schema.measured, values, strict=True)
-        }
+        return _spelled(self.model.schema, self.model.data.points[row : row + 1])
+
+
+def _spelled(schema: Schema, point: Points) -> dict[str, str]:
+    values = [*point.numbers[0].tolist(), *point.codes[0].tolist()]
+    cells = [
+        one.spelled(value, 4 if one.size else 15)
+        for one, value in zip(schema.measured, values, strict=True)
+    ]
+    return {name: _abridged(cells[span]) for name, span in schema.spans.items()}
+
+
+def _abridged(cells: list[str]) -> str:
+    return cells[0] if len(cells) == 1 else f"[{', '.join(cells[:2])}{', ...' * (len(cells) > 2)}]"
 
 
 def explain(context: Context, model: Model, row: int, row_id: str | None) -> Explained:
@@ -34,6 +45,8 @@ def explain(context: Context, model: Model, row: int, row_id: str | None) -> Exp
     encoded.refuse(encoded.bad)
     context.warnings.extend(model.warnings(model.statistics(encoded)))
     cells = {name: as_text(batch.column(name))[0].as_py().strip() for name in batch.located.names}
+    own = _spelled(model.schema, encoded.points)
+    cells |= {name: own[name] for name in model.schema.names(VECTOR)}
     return Explained(model, row, cells, explain_query(model.predictor, encoded.points))
 
 

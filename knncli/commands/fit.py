@@ -12,6 +12,7 @@ from knncli.commands.shared.training import (
     planned_settings,
     save,
     tuned_model,
+    warn_of_far_values,
 )
 from knncli.core.selection.tuning import Tuner
 from knncli.errors import KnnError, UsageError, quoted
@@ -19,6 +20,7 @@ from knncli.files.model.file import load
 from knncli.model import Model, usable
 from knncli.options import Columns, Goal, Selection
 from knncli.settings import Grid, Settings
+from knncli.table.dataset import Dataset
 from knncli.table.extend import extended_dataset
 from knncli.table.infer.labels import warn_of_unlabelled
 from knncli.table.names import folded
@@ -29,6 +31,18 @@ GRADED_K = 50
 def fit(
     context: Context, columns: Columns, grid: Grid, selection: Selection, goal: Goal, path: str
 ) -> Model:
+    settings = check_options(context, columns, grid, selection)
+    with open_model(context, path) as output:
+        model = fitted_model(
+            context, context.dataset(columns, selection), settings, grid, selection, goal
+        )
+        save(model, output)
+    return model
+
+
+def check_options(
+    context: Context, columns: Columns, grid: Grid, selection: Selection
+) -> list[Settings]:
     settings = planned_settings(context, columns, grid)
     if len(settings) > 1 and not selection.tune:
         raise UsageError(
@@ -38,22 +52,31 @@ def fit(
         raise UsageError(
             "--select, --group and --time steer tuning, so fit needs --tune with them."
         )
-    with open_model(context, path) as output:
-        data = context.dataset(columns, selection)
-        warn_of_leaks(data, context.warnings)
-        label = class_code(data.schema, goal.given[0], f"--{goal.figure}") if goal.given else None
-        if selection.tune:
-            data, _ = usable(data, settings)
-            # A threshold needs rows to be ranked well, which accuracy hardly rewards.
-            objective = objective_of(selection.select or ("roc_auc" if goal.given else None), data)
-            tuner = Tuner(grid, settings[0].task, objective, selection.seed, label)
-            model, unseen = tuned_model(context, data, tuner, selection)
-        else:
-            chosen = _graded(settings[0], grid, len(data)) if goal.given else settings[0]
-            model, unseen = Model.fit(data, chosen), None
-        if label is not None:
-            model = with_goal(model, goal, label, unseen or model.unseen(label))
-        save(context, model, output)
+    return settings
+
+
+def fitted_model(
+    context: Context,
+    data: Dataset,
+    settings: list[Settings],
+    grid: Grid,
+    selection: Selection,
+    goal: Goal,
+) -> Model:
+    warn_of_leaks(data, context.warnings)
+    label = class_code(data.schema, goal.given[0], f"--{goal.figure}") if goal.given else None
+    if selection.tune:
+        data, _ = usable(data, settings)
+        # A threshold needs rows to be ranked well, which accuracy hardly rewards.
+        objective = objective_of(selection.select or ("roc_auc" if goal.given else None), data)
+        tuner = Tuner(grid, settings[0].task, objective, selection.seed, label)
+        model, unseen = tuned_model(context, data, tuner, selection)
+    else:
+        chosen = _graded(settings[0], grid, len(data)) if goal.given else settings[0]
+        model, unseen = Model.fit(data, chosen), None
+    if label is not None:
+        model = with_goal(model, goal, label, unseen or model.unseen(label))
+    warn_of_far_values(model, context.warnings)
     return model
 
 
@@ -90,5 +113,6 @@ def refit(
         data = extended_dataset(earlier.data, new, context.warnings)
         context.warnings.extend(earlier.warnings(new.statistics))
         model = earlier.refitted(data)
-        save(context, model, output)
+        warn_of_far_values(model, context.warnings)
+        save(model, output)
     return model

@@ -13,7 +13,7 @@ from knncli.core.selection.folds import stratified_sample
 from knncli.errors import UsageError, did_you_mean, quoted
 from knncli.model import Model
 from knncli.table.names import match_names
-from knncli.table.schema import Feature
+from knncli.table.schema import VECTOR, Feature
 
 MOST_TRAINING_ROWS = 5000
 MOST_NEW_ROWS = 500
@@ -89,4 +89,8 @@ def _chosen(model: Model, names: tuple[str, ...]) -> list[Feature] | None:
             raise UsageError(
                 f"The model has no feature {quoted(name)}.{did_you_mean(name, by_name)}"
             )
+    if vectors := set(found.values()) & set(schema.names(VECTOR)):
+        raise UsageError(
+            f"{quoted(min(vectors))} is a vector, so it cannot be an axis. Drop --columns."
+        )
     return [by_name[found[name]] for name in names]

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from knncli.commands.shared.context import Context
 from knncli.commands.shared.decisions import Bounds, decided
@@ -192,7 +191,7 @@ class _Scorer:
         columns += [
             OutputColumn(own, partial(self._kept_cells, name)) for name, own in self.kept.items()
         ]
-        columns += _predicted_columns(model, self.extras, self.bounds, self.renderer.has_types)
+        columns += _predicted_columns(model, self.extras, self.bounds, self.renderer)
         return [*columns, OutputColumn("error", _faults)] if self.extras.keep_going else columns
 
     def _kept_cells(self, name: str, encoded: Encoded, _: Prediction) -> pa.Array:
@@ -218,7 +217,7 @@ def _faults(encoded: Encoded, _: Prediction) -> pa.Array:
 
 
 def _predicted_columns(
-    model: Model, extras: Extras, bounds: Bounds | None, has_lists: bool
+    model: Model, extras: Extras, bounds: Bounds | None, renderer: Renderer
 ) -> list[OutputColumn]:
     def column(name: str, cells: Callable[[Prediction], pa.Array]) -> OutputColumn:
         return OutputColumn(name, lambda encoded, found: _spread(cells(found), ~encoded.bad))
@@ -245,12 +244,14 @@ def _predicted_columns(
             column("upper", lambda found: pa.array(bounds.around(found.values, found.spread)[1]))
         )
     elif bounds:
-        if not has_lists and (unclear := [label for label in model.classes if ";" in label]):
+        if not renderer.has_types and (
+            unclear := [label for label in model.classes if ";" in label]
+        ):
             raise UsageError(
                 f"Candidates are joined by ';', which the label {listed(unclear)} holds. "
                 "Write JSON Lines or Parquet, where they are a list."
             )
-        columns.append(column("candidates", partial(_candidates, model, bounds, has_lists)))
+        columns.append(column("candidates", partial(_candidates, model, bounds, renderer)))
     if extras.proba:
         columns += map(share, natural_order(model.classes))
     if extras.novelty:
@@ -260,15 +261,10 @@ def _predicted_columns(
     return columns
 
 
-def _candidates(model: Model, sets: Sets, has_lists: bool, found: Prediction) -> pa.Array:
+def _candidates(model: Model, sets: Sets, renderer: Renderer, found: Prediction) -> pa.Array:
     order = np.array(natural_order(model.classes))
     is_candidate = sets.candidates(found.values, found.proba)[:, order]
-    cells = np.flatnonzero(is_candidate)
-    starts = np.searchsorted(cells, np.arange(len(is_candidate) + 1) * len(order))
-    lists = pa.LargeListArray.from_arrays(
-        starts, model.schema.labels.array.take(order[cells % len(order)])
-    )
-    return lists if has_lists else pc.binary_join(lists, pa.scalar(";", pa.large_string()))
+    return renderer.lists(is_candidate, model.schema.labels.array.take(order))
 
 
 def _spread(values: pa.Array, places: Mask) -> pa.Array:

@@ -23,6 +23,7 @@ class Points:
 
     numbers: Array  # (rows, number columns), any real dtype
     codes: Array  # (rows, category columns), int32; negative means unseen
+    vectors: Ints | None = None  # for each number column: the vector that it is part of, or -1
 
     @classmethod
     def of_numbers(cls, numbers: Array) -> "Points":
@@ -36,8 +37,8 @@ class Points:
 
     def __getitem__(self, rows: Ints | slice) -> "Points":
         if isinstance(rows, slice):
-            return Points(self.numbers[rows], self.codes[rows])
-        return Points(self.numbers.take(rows, axis=0), self.codes.take(rows, axis=0))
+            return Points(self.numbers[rows], self.codes[rows], self.vectors)
+        return Points(self.numbers.take(rows, axis=0), self.codes.take(rows, axis=0), self.vectors)
 
     @property
     def width(self) -> int:

@@ -13,6 +13,8 @@ from typing import IO, Any
 
 import pyarrow as pa
 
+from knncli import limits
+
 COMPRESSORS: dict[str, Callable[[], Any]] = {
     ".gz": lambda: zlib.compressobj(3, wbits=31),
     ".bz2": bz2.BZ2Compressor,
@@ -49,14 +51,19 @@ class _JoinedStreams(io.RawIOBase):
 
 
 def _only_member(stream: IO[bytes]) -> IO[bytes]:
-    archive = zipfile.ZipFile(stream if stream.seekable() else io.BytesIO(stream.read()))
+    archive = zipfile.ZipFile(whole := stream if stream.seekable() else io.BytesIO(stream.read()))
+    if "xl/workbook.xml" in archive.namelist():  # a format of its own
+        if sum(one.file_size for one in archive.infolist()) > limits.WORKBOOK_BYTES:
+            raise OSError(f"unzipped, it is over the limit of {limits.WORKBOOK_BYTES:,} bytes")
+        whole.seek(0)
+        return whole
     members = [
         one
         for one in archive.infolist()
         if not (one.is_dir() or PurePosixPath(one.filename).name.startswith("."))
     ]
     if len(members) != 1 or members[0].flag_bits & 1:
-        raise OSError("it is a spreadsheet or an archive, not one table. Save the table as CSV")
+        raise OSError("it is an archive, not one table. Save the table as CSV or .xlsx")
     try:
         return archive.open(members[0])
     except NotImplementedError:

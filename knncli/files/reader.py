@@ -57,6 +57,10 @@ def read_partitions(
                 first = next(partitions)
                 if request.keep_all:  # the first table decides what 'all' is
                     request = replace(request, kept=first.origin.located.header, keep_all=False)
+                if request.keep_ids:
+                    request = replace(
+                        request, kept=tuple(first.origin.located.kept), keep_ids=False
+                    )
                 if isinstance(first, Batch) and first.final_position and len(sources) > 1:
                     if waiting and (
                         rows * len(first.located.names) > JOINED_CELLS
@@ -102,7 +106,7 @@ def _read(
 ) -> Generator[Partition, None, None]:
     with reading_errors(source.name), source.open() as raw:
         stream = decompressed(raw)
-        name = format_of_content(stream)
+        name = format_of_content(stream, source.path)
         if name != "parquet" and source.is_part:
             raise KnnError(
                 f"{source.name} is not a Parquet file, or is damaged. Mend it or move it out "
@@ -111,10 +115,8 @@ def _read(
         if name != "parquet" and format_of_suffix(PurePath(source.path).suffix) == "parquet":
             raise KnnError(f"{source.name} is not a Parquet file, or is damaged.")
         is_on_disk = source.is_file and stream is raw
-        read = FORMATS[name].read
-        assert read is not None
         is_live = is_streamed and stream is raw and not (source.stamp or source.recording)
-        yield from read(
+        yield from FORMATS[name].read(
             OpenTable(
                 source,
                 stream,
@@ -135,6 +137,11 @@ def _unsettled(source: Source, request: Request, reading: Reading) -> Iterator[B
         as_written = replace(request, parsed=frozenset())
         for partition in _read(source, as_written, reading, lambda batch: batch, None, False):
             yield from batches_of(partition)
+
+
+def read_header(source: Source, needed: tuple[str, ...], reading: Reading) -> tuple[str, ...]:
+    """The source must be rereadable."""
+    return next(_unsettled(source, Request(needed), reading)).located.header
 
 
 def read_dataset(

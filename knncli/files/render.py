@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from knncli.core.arrays import Mask
 from knncli.errors import KnnError, printable
 from knncli.table.parse.text import as_text
 
@@ -52,6 +53,14 @@ class Renderer:
 
     def assembler(self) -> Assembler:
         return Assembler()
+
+    def lists(self, marks: Mask, names: pa.Array) -> pa.Array:
+        """The names that each row of `marks` has. Without types, they are joined by ';'."""
+        row, column = np.nonzero(marks)
+        lists = pa.LargeListArray.from_arrays(
+            row.searchsorted(np.arange(len(marks) + 1)), names.take(column)
+        )
+        return lists if self.has_types else pc.binary_join(lists, pa.scalar(";", names.type))
 
 
 class ParquetRenderer(Renderer):

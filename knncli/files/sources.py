@@ -91,7 +91,7 @@ class Source:
         check()
 
     def rereadable(self, stack: ExitStack) -> "Source":
-        if self.is_file:
+        if self.is_file or self.recording:
             return self
         with reading_errors(self.name):
             live = stack.enter_context(self.open())

@@ -8,7 +8,7 @@ from typing import Any
 from knncli.errors import UsageError, counted
 from knncli.files.atomic import STDOUT, Output, open_output
 from knncli.files.compression import COMPRESSORS
-from knncli.files.formats import FORMATS, format_of_suffix
+from knncli.files.formats import FORMATS, WRITTEN, format_of_suffix
 from knncli.files.render import Rendered, Renderer
 from knncli.options import Writing
 from knncli.parsers import one_of, parsed
@@ -48,14 +48,15 @@ def open_table(writing: Writing, inputs: Iterable[str | None]) -> Iterator[Table
     name = PurePath(path.lower())
     compress = COMPRESSORS.get(name.suffix)
     suffix = PurePath(name.stem).suffix if compress else name.suffix
+    named = format_of_suffix(suffix)
     chosen = parsed(
-        "--format", one_of(FORMATS), writing.format or format_of_suffix(suffix) or "csv"
+        "--format", one_of(WRITTEN), writing.format or (named if named in WRITTEN else "csv")
     )
     with open_output(path, inputs) as output:
         if suffix in _MISLEADING_SUFFIXES and not writing.format:
-            known = ", ".join(one.suffixes[0] for one in FORMATS.values())
+            known = ", ".join(FORMATS[one].suffixes[0] for one in WRITTEN)
             raise UsageError(f"Cannot write {suffix} files. Use one of {known}, or set --format.")
-        renderer = FORMATS[chosen].renderer(writing.verbatim, output.stream.isatty())
+        renderer = WRITTEN[chosen](writing.verbatim, output.stream.isatty())
         if renderer.for_terminal and not renderer.is_text:
             raise UsageError(
                 f"The {chosen} format is not text. Write it to a file with -o, or to a pipe."

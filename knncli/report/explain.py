@@ -18,7 +18,6 @@ MOST_COMPARED = 5  # neighbours whose values are shown
 
 def explanation_json(result: Explained) -> Json:
     model, why, schema = result.model, result.why, result.model.schema
-    names = [feature.name for feature in schema.measured]
 
     def spelled(target: float) -> str | float:
         return schema.classes[int(target)] if schema.classes else float(target)
@@ -37,12 +36,12 @@ def explanation_json(result: Explained) -> Json:
         | (
             {}
             if why.column_shares is None
-            else {"column_shares": dict(zip(names, why.column_shares[place].tolist(), strict=True))}
+            else {"column_shares": schema.by_feature(why.column_shares[place])}
         )
         for place, row in enumerate(why.rows)
     ]
     shares = why.prediction.proba[0] if schema.classes else np.empty(0)
-    overall = why.effects / (why.effects.sum() or 1)
+    effects, total = schema.by_feature(why.effects), float(why.effects.sum()) or 1
     return {
         "row": result.row,
         "values": result.cells,
@@ -55,8 +54,10 @@ def explanation_json(result: Explained) -> Json:
         "neighbors": neighbours,
         "unlisted_ties": why.unlisted,
         "columns": [
-            {"name": names[place], "effect": why.effects[place], "share": overall[place]}
-            for place in np.argsort(-overall, kind="stable")
+            {"name": name, "effect": effects[name], "share": effects[name] / total}
+            for name in sorted(
+                dict.fromkeys(one.name for one in schema.measured), key=lambda name: -effects[name]
+            )
         ],
     }
 

@@ -42,6 +42,7 @@ def model_json(model: Model) -> Json:
         "learned": model.pipeline.learned,
         "features": [
             {"name": one.name, "kind": one.kind}
+            | ({"size": one.size} if one.size else {})
             | ({"importance": shares[one.name]} if shares else {})
             for one in schema.features
         ],
@@ -120,7 +121,14 @@ def show_model(page: Page, model: Model, title: str) -> None:
     rows: list[list[Cell]] = []
     for one in features[:MOST_LISTED]:
         weight = [(percent(shares[one.name]), "cyan")] if shares else []
-        rows.append([one.name, *weight, (one.kind, "dim"), _summary(model, one, places[one.name])])
+        rows.append(
+            [
+                one.name,
+                *weight,
+                (one.axis or one.kind, "dim"),
+                _summary(model, one, places[one.name]),
+            ]
+        )
     _listing(page, rows, len(features), "lrl" if shares else "l")
     show_left_out(page, schema)
     if isinstance(model.data.targets, Labels):
@@ -159,6 +167,8 @@ def _summary(model: Model, feature: Feature, place: int) -> str:
         levels = [level for level in feature.levels[:6] if level != MISSING]
         is_short = len(feature.levels) <= 5 and len(", ".join(levels)) <= 36
         text = ", ".join(levels) if is_short else counted(len(feature.levels), "level")
+    elif feature.size:
+        text = counted(feature.size, "number")
     else:
         text = " to ".join(
             feature.spelled(bound[place], 6) for bound in (model.profile.low, model.profile.high)

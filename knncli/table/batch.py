@@ -45,6 +45,7 @@ class Batch:
     final_position: int | None = None  # of the file's last row, if this batch ends the file
     files: tuple[JoinedFile, ...] = ()  # if it is made of several whole ones
     file_of: Ints | None = None  # and then each row's place among them
+    rows_before: int = 0  # in all the input, for a job that numbers its rows
 
     @classmethod
     def joined(cls, batches: list["Batch"]) -> "Batch":

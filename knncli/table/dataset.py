@@ -31,6 +31,10 @@ class Dataset:
     groups: Ints | None = None  # from --group
     times: Floats | None = None  # from --time
     time: str | None = None  # that column
+    chosen_features: tuple[str, ...] = ()  # in the order of --features
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "points", replace(self.points, vectors=self.schema.vectors))
 
     def __len__(self) -> int:
         return len(self.points)
@@ -56,7 +60,7 @@ class Dataset:
 
     def only(self, selection: Select, reason: str = "constant") -> "Dataset":
         """The other features are left out, for this reason."""
-        if selection.keeps_all:
+        if (selection := self.whole_vectors(selection)).keeps_all:
             return self
         varies = np.concatenate([selection.numbers, selection.categories])
         dropped = {
@@ -70,6 +74,13 @@ class Dataset:
         )
         require_features(schema)
         return replace(self, schema=schema, points=selection.transform(self.points))
+
+    def whole_vectors(self, selection: Select) -> Select:
+        """With all of any vector that it keeps a part of."""
+        if (vectors := self.schema.vectors) is None:
+            return selection
+        kept = np.isin(vectors, vectors[selection.numbers & (vectors >= 0)])
+        return Select(selection.numbers | kept, selection.categories)
 
     def missing(self) -> Mask:
         """(rows, features), in the order of `Schema.measured`."""

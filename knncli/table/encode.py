@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from knncli.core.arrays import Array, Floats, Ints, Mask, Points, any_in_row
+from knncli.core.transforms.globe import AXES
 from knncli.errors import KnnError, quoted
 from knncli.table.batch import Batch
 from knncli.table.parse.dates import date_fault, read_dates
@@ -21,7 +22,8 @@ from knncli.table.parse.numbers import (
     read_numbers,
 )
 from knncli.table.parse.text import as_text
-from knncli.table.schema import DATE, NUMBER, Schema
+from knncli.table.parse.vectors import read_vectors, vector_fault
+from knncli.table.schema import CATEGORY, DATE, NUMBER, Feature, Schema
 
 NO_FEATURE = "every feature is missing"
 
@@ -51,15 +53,29 @@ class Encoded:
         """What is wrong with each of these bad rows."""
         reasons = np.full(len(rows), NO_FEATURE, object)
         unreadable = np.isinf(self.points.numbers[rows])
-        for column in np.flatnonzero(unreadable.any(axis=0)):
-            feature, here = self.schema.numeric[column], unreadable[:, column]
-            cells = as_text(self.batch.column(feature.name).take(rows[here])).to_pylist()
-            fault = {
-                text: cell_fault(self.batch, feature.name, feature.kind, text)
-                for text in set(cells)
-            }
-            reasons[here] = [f"column {quoted(feature.name)}: {fault[text]}" for text in cells]
+        for feature in self.schema.features:
+            if (
+                feature.kind != CATEGORY
+                and (here := unreadable[:, self.schema.spans[feature.name].start]).any()
+            ):
+                cells = self.batch.column(feature.name).take(rows[here])
+                reasons[here] = [
+                    f"column {quoted(feature.name)}: {one}"
+                    for one in self._cell_faults(feature, cells)
+                ]
         return list(reasons)
+
+    def _cell_faults(self, feature: Feature, cells: pa.Array) -> list[str]:
+        if feature.size:
+            return [vector_fault(cells[row : row + 1], feature.size) for row in range(len(cells))]
+        texts = as_text(cells).to_pylist()
+        faults = {
+            text: place_fault(text, feature.axis)
+            if feature.axis
+            else cell_fault(self.batch, feature.name, feature.kind, text)
+            for text in set(texts)
+        }
+        return [faults[text] for text in texts]
 
     def first_fault(self, rows: Mask) -> str | None:
         if not len(first := np.flatnonzero(rows)[:1]):
@@ -70,6 +86,12 @@ class Encoded:
     def refuse(self, rows: Mask, advice: str = "") -> None:
         if fault := self.first_fault(rows):
             raise KnnError(fault + advice)
+
+
+def place_fault(text: str, axis: str) -> str:
+    if not text.strip():
+        return f"the {axis} is missing"
+    return f"{quoted(text)} is not a {axis}, in degrees from {AXES[axis][0]} to {AXES[axis][1]}"
 
 
 def cell_fault(batch: Batch, name: str, kind: str, text: str) -> str:
@@ -93,10 +115,21 @@ def encode(schema: Schema, batch: Batch) -> Encoded:
         is_plain = np.array([one.name in schema.plain_numbers for one in schema.numeric])
         plain, numbers = numbers, np.empty((len(batch), len(is_plain)))
         numbers[:, is_plain] = plain
-        for column in np.flatnonzero(~is_plain).tolist():
-            feature = schema.numeric[column]
+        for feature in schema.features:
+            if feature.kind == CATEGORY or feature.name in schema.plain_numbers:
+                continue
+            if feature.size:
+                numbers[:, schema.spans[feature.name]] = read_vectors(
+                    batch.column(feature.name), feature.size
+                )
+                continue
+            column = schema.spans[feature.name].start
             read = read_durations if feature.is_duration else partial(read_dates, feature.name)
             numbers[:, column] = read(batch.column(feature.name), batch.value_format)
+    for column, feature in enumerate(schema.numeric[:2]):
+        if feature.axis:  # a place is never guessed
+            values, (low, high) = numbers[:, column], AXES[feature.axis]
+            values[~((values >= low) & (values <= high))] = np.inf
 
     codes = np.empty((len(batch), len(schema.categories)), np.int32)
     blank = np.empty(codes.shape, bool)

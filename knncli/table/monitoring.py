@@ -84,7 +84,14 @@ class InputStatistics:
         return capped(list(self.warnings_by_sign(data, profile).values()))
 
     def warnings_by_sign(self, data: Dataset, profile: Profile) -> dict[tuple[str, int], str]:
-        keys = sorted(self.cells, key=lambda key: key[::-1])
+        # One warning serves all of a vector's numbers.
+        firsts = {
+            (sign, data.schema.measured[column].name): column
+            for sign, column in sorted(self.cells, reverse=True)
+        }
+        keys = sorted(
+            ((sign, column) for (sign, _), column in firsts.items()), key=lambda key: key[::-1]
+        )
         return {key: text for key in keys if (text := self._warning(*key, data, profile))}
 
     def _warning(self, sign: str, column: int, data: Dataset, profile: Profile) -> str | None:
@@ -118,6 +125,8 @@ def far_value_warnings(data: Dataset, profile: Profile) -> list[str]:
     is_low, is_high = profile.low < profile.trimmed_low, profile.high > profile.trimmed_high
     for column in np.flatnonzero(is_low | is_high).tolist():
         feature, values = data.schema.numeric[column], data.points.numbers[:, column]
+        if feature.size:  # which is not trimmed
+            continue
         low, high = profile.trimmed_low[column], profile.trimmed_high[column]
         count = counted(int(np.count_nonzero((values < low) | (values > high))), "value")
         example = (profile.low if is_low[column] else profile.high)[column]

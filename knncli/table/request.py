@@ -7,7 +7,8 @@ from functools import cached_property
 
 from knncli import limits
 from knncli.errors import KnnError, did_you_mean, listed, quoted
-from knncli.table.names import match_names
+from knncli.table.infer.column_names import has_id_name
+from knncli.table.names import is_unnamed, match_names
 from knncli.table.parse.value_format import ValueFormat
 
 
@@ -19,6 +20,8 @@ class Request:
     optional: tuple[str, ...] = ()
     kept: tuple[str, ...] = ()  # required too, and wanted as written
     keep_all: bool = False
+    keep_ids: bool = False  # any further columns that are named like an id
+    is_whole: bool = False  # for training, where every column may be a feature
     numbers: tuple[str, ...] = ()  # that may hold numbers, and so may show the decimal mark
     parsed: frozenset[str] = frozenset()  # of those, the ones whose text is not needed
     summed: tuple[str, ...] = ()  # of those, the ones that may show a row of totals
@@ -53,6 +56,8 @@ class Request:
             raise KnnError(f"{source} has no {subject}.{hint}")
         kept |= {name: name for name in header if self.keep_all}
         kept = {name: kept[name] for name in (header if self.keep_all else self.kept)}
+        if self.keep_ids:
+            kept |= {name: name for name in header if has_id_name(name) and not is_unnamed(name)}
         return Located(tuple(header), names, kept)
 
 

@@ -5,13 +5,17 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+import pyarrow as pa
+
+from knncli.core.arrays import Array, Floats, Ints
 from knncli.table.names import folded
 from knncli.table.parse.dates import date_text
 from knncli.table.parse.levels import Levels
 from knncli.table.parse.value_format import ValueFormat
 from knncli.table.request import Request
 
-NUMBER, DATE, CATEGORY = "number", "date", "category"
+NUMBER, DATE, CATEGORY, VECTOR = "number", "date", "category", "vector"
 
 
 @dataclass(frozen=True)
@@ -21,6 +25,8 @@ class Feature:
     levels: tuple[str, ...] = ()  # of a category
     date_format: str | None = None
     is_duration: bool = False  # a number of seconds, which text may spell as '1 days 09:36:00'
+    size: int = 0  # of a vector
+    axis: str | None = None  # 'latitude' or 'longitude', under the haversine metric
 
     @cached_property
     def known(self) -> Levels:
@@ -33,6 +39,16 @@ class Feature:
         if self.kind == CATEGORY:
             return self.levels[int(value)]
         return date_text(value) if self.kind == DATE else f"{value:.{digits}g}"
+
+    def cells(self, values: Array) -> pa.Array:
+        """Stored numbers or codes, for an output."""
+        if self.kind == CATEGORY:
+            return self.known.array.take(values)
+        if self.kind == DATE:
+            return pa.array([self.spelled(value) or None for value in values.tolist()], pa.string())
+        return pa.array(
+            values if values.dtype.kind != "f" else values.astype(np.float64), from_pandas=True
+        )
 
 
 @dataclass(frozen=True)
@@ -47,8 +63,27 @@ class Schema:
 
     @cached_property
     def numeric(self) -> list[Feature]:
-        """The columns of `Points.numbers`."""
-        return [feature for feature in self._by_name if feature.kind != CATEGORY]
+        """The columns of `Points.numbers`. A vector comes once for each of its numbers."""
+        return [one for one in self._by_name if one.kind != CATEGORY for _ in range(one.size or 1)]
+
+    @cached_property
+    def spans(self) -> dict[str, slice]:
+        """Each feature's columns in `measured`."""
+        starts = {one.name: at for at, one in reversed(list(enumerate(self.measured)))}
+        return {
+            one.name: slice(starts[one.name], starts[one.name] + (one.size or 1))
+            for one in self.features
+        }
+
+    def by_feature(self, amounts: Floats) -> dict[str, float]:
+        """Sum an amount for each column in `measured`."""
+        return {name: float(amounts[span].sum()) for name, span in self.spans.items()}
+
+    @cached_property
+    def vectors(self) -> Ints | None:
+        """As in `Points`."""
+        places = [self.spans[one.name].start if one.size else -1 for one in self.numeric]
+        return np.array(places) if any(one.size for one in self.features) else None
 
     @cached_property
     def categories(self) -> list[Feature]:
@@ -73,7 +108,10 @@ class Schema:
     @property
     def _by_name(self) -> list[Feature]:
         # Sums over columns then round alike, however a file orders or capitalises them.
-        return sorted(self.features, key=lambda feature: (folded(feature.name), feature.name))
+        return sorted(
+            self.features,
+            key=lambda feature: (feature.axis or "", folded(feature.name), feature.name),
+        )
 
     def names(self, kind: str | None = None) -> tuple[str, ...]:
         return tuple(feature.name for feature in self.features if kind in (None, feature.kind))

@@ -62,7 +62,7 @@ class Baseline:
 def fingerprints(rows: Rows) -> Array:
     """Of each row's features, target and ids. They survive another file format or column order."""
     total = np.zeros(len(rows), np.uint64)
-    for feature, values in zip(rows.features, rows.columns, strict=False):
+    for column, (feature, values) in enumerate(zip(rows.features, rows.columns, strict=False)):
         if feature.levels:
             # A level that spells a number hashes as that number, since kinds depend on other rows.
             numbers = read_numbers(feature.known.array, ValueFormat("."))
@@ -74,7 +74,7 @@ def fingerprints(rows: Rows) -> Array:
             ]
         else:
             hashes = _number_hashes(values)
-        total += mixed(hashes * (_text_hashes([folded(feature.name)]) | 1))
+        total += mixed(hashes * (_text_hashes([folded(rows.name_of(column))]) | 1))
     for texts in rows.lasting_ids.values():
         total += mixed(_text_hashes(texts.to_pylist()))
     return total

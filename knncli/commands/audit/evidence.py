@@ -99,7 +99,7 @@ def _repeat(findings: Findings, check: Repeats, row: int) -> tuple[str, str]:
     else:
         return "", f"equals {which} {position + 1}: {_values(rows, row, every)}"
     changes = ", ".join(
-        f"{rows.features[at].name} {own} against {theirs}" for at, own, theirs in differing
+        f"{rows.name_of(at)} {own} against {theirs}" for at, own, theirs in differing
     )
     return rows.features[differing[0][0]].name, f"like {which} {position + 1}, but {changes}"
 
@@ -120,7 +120,5 @@ def _names(rows: Rows, columns: Iterable[int]) -> str:
 
 
 def _values(rows: Rows, row: int, columns: Ints | list[int] | range) -> str:
-    shown = [
-        f"{rows.features[one].name} {rows.spelled(row, one)}" for one in columns[:MOST_COLUMNS]
-    ]
+    shown = [f"{rows.name_of(one)} {rows.spelled(row, one)}" for one in columns[:MOST_COLUMNS]]
     return ", ".join(shown + ["..."] * (len(columns) > len(shown)))

@@ -13,7 +13,7 @@ from knncli.core.diagnostics.repeats import Repeats
 from knncli.table.dataset import Dataset
 from knncli.table.extend import NewRows
 from knncli.table.infer.column_names import is_row_name
-from knncli.table.schema import CATEGORY, NUMBER, Feature, Schema
+from knncli.table.schema import CATEGORY, DATE, NUMBER, Feature, Schema
 
 
 @dataclass(frozen=True)
@@ -62,8 +62,15 @@ class Rows:
     @property
     def numeric(self) -> dict[int, Array]:
         return {
-            at: one for at, one in enumerate(self.columns) if self.features[at].kind != CATEGORY
+            at: one
+            for at, one in enumerate(self.columns)
+            if self.features[at].kind in (NUMBER, DATE)
         }
+
+    def name_of(self, column: int) -> str:
+        """With its position, for one of a vector's numbers."""
+        one = self.features[column]
+        return f"{one.name}[{column - self.schema.spans[one.name].start}]" if one.size else one.name
 
     def spelled(self, row: int, column: int, digits: int = 7) -> str:
         return self.features[column].spelled(float(self.columns[column][row]), digits) or "missing"

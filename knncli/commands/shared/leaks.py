@@ -6,9 +6,8 @@ from knncli.table.dataset import Dataset
 
 
 def leaking_columns(data: Dataset) -> list[str]:
-    return [
-        data.schema.measured[place].name for place in find_target_leaks(data.points, data.targets)
-    ]
+    places = find_target_leaks(data.points, data.targets)
+    return list(dict.fromkeys(data.schema.measured[place].name for place in places))
 
 
 def warn_of_leaks(data: Dataset, warnings: list[str]) -> None:

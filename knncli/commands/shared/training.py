@@ -1,5 +1,6 @@
 """What the commands that save a model have in common."""
 
+import os
 import shlex
 from contextlib import AbstractContextManager
 from dataclasses import replace
@@ -31,6 +32,8 @@ def planned_settings(context: Context, columns: Columns, grid: Grid) -> list[Set
         context.warnings.append("-p has no effect, because the metric is not minkowski.")
     if grid.temperature is not None and "softmax" not in grid.weights:
         context.warnings.append("--temperature has no effect, because the weights are not softmax.")
+    if grid.metric == ("haversine",) and set(grid.scale) - {"none"}:
+        raise UsageError("The haversine metric gives kilometres, so it takes no --scale.")
     return grid.settings(columns.task or Settings.task)
 
 
@@ -64,9 +67,7 @@ def tuned_model(
                 "ones. If it is to predict the future, expect that score, and tune with "
                 f"--time {shlex.quote(time)}."
             )
-    shares = dict(
-        zip((one.name for one in data.schema.measured), tuned.importance.tolist(), strict=True)
-    )
+    shares = data.schema.by_feature(tuned.importance)
     return replace(
         model,
         tuning=Tuning(tuner.objective.name, tuned.tested, selection.group, time, tuned.latest),
@@ -84,15 +85,18 @@ def _is_much_worse(latest: Tested, usual: Tested, objective: Objective) -> bool:
 
 def open_model(context: Context, path: str) -> AbstractContextManager[Output]:
     """A model holds its training rows, so a new file is as private as theirs."""
-    if is_stdout(path):
-        raise UsageError("The report goes to standard output, so -o needs a file for the model.")
+    if is_stdout(path) and os.isatty(1):
+        raise UsageError("A model is not text. Write it to a file with -o, or to a pipe.")
     sources = [source.path for source in context.sources]
     return open_output(path, context.inputs, mode_as_private_as(sources, path))
 
 
-def save(context: Context, model: Model, output: Output) -> None:
+def warn_of_far_values(model: Model, warnings: list[str]) -> None:
     if model.settings.scale == "trimmed":
-        context.warnings.extend(far_value_warnings(model.data, model.profile))
+        warnings.extend(far_value_warnings(model.data, model.profile))
+
+
+def save(model: Model, output: Output) -> None:
     with output.writing() as stream:
         write_model(model, stream)
     output.commit()

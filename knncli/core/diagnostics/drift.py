@@ -162,7 +162,11 @@ class Reference:
 
 
 def worst_first(columns: list[ColumnDrift]) -> list[ColumnDrift]:
-    return sorted(columns, key=lambda one: (-(one.drift or 0), -one.gap))
+    """A vector's worst number stands for it."""
+    worst: dict[str, ColumnDrift] = {}
+    for one in sorted(columns, key=lambda one: (-(one.drift or 0), -one.gap)):
+        worst.setdefault(one.name, one)
+    return list(worst.values())
 
 
 def beyond_chance(gap: float, columns: int, training_rows: int, new_rows: int) -> float | None:

@@ -1,6 +1,7 @@
 """Which columns a model's answers rest on, found by changing their values."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -24,7 +25,7 @@ def importance(
     predictor: Predictor, queries: Points, truth: Targets, left_out: Ints | None = None
 ) -> Floats:
     """Each column's share of the loss that shuffling it adds. The rows must be in no order."""
-    sets = min(queries.width, MOST_SETS)
+    sets = len(_first_sets(queries))
     count = min(MOST_ROWS, max(min(MOST_QUERIES, MOST_CELLS // queries.width) // sets, 50))
     rows = np.arange(count) % len(queries)  # few rows are shuffled several times
     donors = queries[np.random.default_rng(0).permutation(rows)]
@@ -95,6 +96,12 @@ def effects(predictor: Predictor, query: Points) -> Floats:
         return means
 
     donors = Points(quantiles(training.numbers), quantiles(training.codes))
+    if training.vectors is not None:  # a typical vector is a real one
+        real = training.numbers[predictor.searcher.even_sample(TYPICAL_VALUES)]
+        donors.numbers[:, training.vectors >= 0] = np.resize(real, donors.numbers.shape)[
+            :, training.vectors >= 0
+        ]
+    query = replace(query, vectors=training.vectors)
     return _by_column(query[np.zeros(TYPICAL_VALUES, np.intp)], donors, movement)
 
 
@@ -105,7 +112,7 @@ def _by_column(rows: Points, donors: Points, measure: Callable[[Points], Floats]
     columns are found, and the columns of any other set share its effect.
     """
     found, numbers = np.zeros(rows.width), rows.numbers.shape[1]
-    sets = np.array_split(np.arange(rows.width), min(rows.width, MOST_SETS))
+    sets, vectors = _first_sets(rows), rows.vectors
     while sets:
         amounts: list[float] = []
         for span in spans(len(sets), MOST_CELLS // (len(rows) * rows.width)):
@@ -122,7 +129,7 @@ def _by_column(rows: Points, donors: Points, measure: Callable[[Points], Floats]
         worst = [
             sets[place]
             for place in np.argsort(amounts)[::-1]
-            if len(sets[place]) > 1 and amounts[place]
+            if len(sets[place]) > 1 and amounts[place] and not _is_vector(vectors, sets[place][0])
         ]
         pieces = MOST_SETS // REFINED_SETS
         sets = [
@@ -131,3 +138,17 @@ def _by_column(rows: Points, donors: Points, measure: Callable[[Points], Floats]
             for part in np.array_split(one, min(len(one), pieces))
         ]
     return found
+
+
+def _first_sets(rows: Points) -> list[Ints]:
+    """A vector is always changed as a whole."""
+    vectors = np.full(rows.width, -1)
+    if rows.vectors is not None:
+        vectors[: len(rows.vectors)] = rows.vectors
+    single = np.flatnonzero(vectors < 0)
+    sets = np.array_split(single, min(len(single), MOST_SETS)) if len(single) else []
+    return sets + [np.flatnonzero(vectors == one) for one in np.unique(vectors[vectors >= 0])]
+
+
+def _is_vector(vectors: Ints | None, column: int) -> bool:
+    return vectors is not None and column < len(vectors) and bool(vectors[column] >= 0)

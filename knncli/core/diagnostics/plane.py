@@ -94,7 +94,7 @@ def regions(
     margin = np.where(high > low, 0.05 * (high - low), np.maximum(np.abs(low) / 100, 0.5))
     low, high = low - margin, high + margin
     pixels = np.stack(np.meshgrid(*np.linspace(low, high, PIXELS).T), axis=-1).reshape(-1, 2)
-    metric = "euclidean" if settings.metric == "cosine" else settings.metric
+    metric = "euclidean" if settings.metric in ("cosine", "haversine") else settings.metric
     flat = replace(settings, k=min(settings.k, len(training)), metric=metric, temperature=None)
     predictor = Predictor(
         Points.of_numbers(training), targets, pipeline_in_units(plane.units, flat), flat, threshold

@@ -10,6 +10,8 @@ from knncli.settings import METRICS
 
 TIE = 1e-9  # distances or votes this close, relatively, are equal
 COSINE_ZERO = 1e-24
+EARTH_RADIUS = 6371.0088  # kilometres
+CHORD_ZERO = 2e-15  # what rounding leaves between longitudes 180 and -180
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,9 @@ class Distance:
         """The distance from each row to the query in the same position, or to a single query."""
         with np.errstate(over="ignore", under="ignore", invalid="ignore"):
             length = norm(self.differences(rows, queries), self.power)
+        if self.metric == "haversine":
+            arc: Floats = 2 * EARTH_RADIUS * np.arcsin(np.minimum(length / 2, 1))
+            return arc * (length > CHORD_ZERO)
         if self.metric != "cosine":
             return length
         half_square = length * length / 2
@@ -57,6 +62,9 @@ class Distance:
         if self.metric == "cosine":
             length: Floats = np.sqrt(2 * np.maximum(distance, COSINE_ZERO))
             return length
+        if self.metric == "haversine":
+            chord: Floats = 2 * np.sin(np.minimum(distance / (2 * EARTH_RADIUS), np.pi / 2))
+            return chord + 2 * CHORD_ZERO
         return distance
 
 

@@ -33,7 +33,7 @@ class FarPools:
         ends = self._space.transform(Points.of_numbers(np.array(column_extremes(queries.numbers))))
         if (
             np.abs(ends.numbers).max() <= FAR
-            or self._distance.metric == "cosine"
+            or self._distance.metric in ("cosine", "haversine")
             or len(self._points) < FEWEST_POOLED
         ):
             return

@@ -131,7 +131,11 @@ def recipes(grid: Grid, task: str, problem: Problem) -> list[Recipe]:
         plain.append(replace(next(one for one in plain if one.metric == "cosine"), scale="none"))
     # Learning undoes any linear scaling, so one of those stands for all.
     linear = [one.scale for one in plain if one.scale != "rank"][:1]
-    bases = [one for one in plain if one.scale in (*linear, "rank") and one.metric != "cosine"]
+    bases = [
+        one
+        for one in plain
+        if one.scale in (*linear, "rank") and one.metric not in ("cosine", "haversine")
+    ]
     euclidean = [one for one in bases if one.metric == "euclidean"][:1]
     embeds = bool(euclidean) and len(problem) >= FEWEST_EMBEDDED
 

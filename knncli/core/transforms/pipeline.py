@@ -11,6 +11,7 @@ from knncli.core.threads import parallel_map
 from knncli.core.transforms.calendar import Calendar
 from knncli.core.transforms.clip import Clip
 from knncli.core.transforms.embedding import Embedding
+from knncli.core.transforms.globe import Globe
 from knncli.core.transforms.impute import Impute
 from knncli.core.transforms.linear import Linear
 from knncli.core.transforms.rank import Rank
@@ -22,7 +23,7 @@ from knncli.core.transforms.step import Shape, Step
 # A model file may hold these, and no others.
 STEPS: dict[str, type[Step]] = {
     step.name: step
-    for step in (Select, Calendar, Impute, Clip, Rank, Scale, Linear, Sphere, Embedding)
+    for step in (Select, Calendar, Impute, Clip, Rank, Scale, Linear, Sphere, Globe, Embedding)
 }
 
 

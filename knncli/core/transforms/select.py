@@ -26,6 +26,7 @@ class Select(Step):
         return Points(
             rows.numbers.compress(self.numbers, axis=1),
             rows.codes.compress(self.categories, axis=1),
+            None if rows.vectors is None else rows.vectors[self.numbers],
         )
 
     def checked_shape(self, given: Shape) -> Shape:

@@ -60,6 +60,12 @@ class Lines:
             if block or self._at_end:
                 return block, numbers
 
+    def skip(self, count: int) -> None:
+        while self.next_line <= count and not self.exhausted:
+            block, numbers = self.take(1 << 18)
+            if numbers.stop > count:
+                self.put_back(block.split("\n", count + 1 - numbers.start)[-1])
+
     def put_back(self, text: str, *, is_whole: bool = True) -> None:
         self._are_waiting = is_whole
         self._pending = text + self._pending

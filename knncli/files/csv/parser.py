@@ -40,6 +40,7 @@ class Parser:
     layout: Layout
     header_line: str  # skipped where it comes again, as in files joined by `cat`
     parsable: set[str]
+    keeps_blank_rows: bool
 
     def batch(
         self, block: str, numbers: range, value_format: ValueFormat, source: Lines | None
@@ -74,7 +75,9 @@ class Parser:
         ]  # no tidy name is so
 
         data = block.encode()
-        as_text = dict.fromkeys(self.origin.located.used + trailing, pa.large_string())
+        as_text = dict.fromkeys(
+            (self.origin.located.used or header[:1]) + trailing, pa.large_string()
+        )
         # Text that may yet show the decimal mark stays text.
         is_telling = value_format.decimal is None and ("," in block or "." in block)
         as_numbers = dict.fromkeys(() if is_telling else self.parsable, pa.float64())
@@ -142,9 +145,9 @@ class Parser:
                     f"{self.origin.name}, line {where}: a quote opens here and is not closed."
                 )
             if not filled_width(fields):
-                if width > 1:
+                if width > 1 and not (self.keeps_blank_rows and row):
                     continue
-                row = [""]
+                row = [""] * width
             elif lines[start].removeprefix("\ufeff") == self.header_line:
                 continue
             if row is None:

@@ -50,7 +50,9 @@ def read_delimited(opened: OpenTable) -> Iterator[Batch | Block]:
     origin = Origin(
         name, "line", request.locate(layout.header, name, layout.advice), sep=layout.sep
     )
-    parser = Parser(origin, layout, header_line, origin.located.parsable(request))
+    parser = Parser(
+        origin, layout, header_line, origin.located.parsable(request), reading.keeps_blank_rows
+    )
     value_format = first_format(reading, request, layout.sep)
     usual = BLOCK_BYTES // (4 if opened.is_streamed else 1)
     full_size = min(max(usual, BYTES_PER_COLUMN * len(layout.header)), 8 * BLOCK_BYTES)
@@ -76,11 +78,7 @@ def read_delimited(opened: OpenTable) -> Iterator[Batch | Block]:
 
 
 def _read_header(lines: Lines, request: Request, reading: Reading) -> tuple[Layout, str]:
-    while lines.next_line <= reading.skip_rows and not lines.exhausted:
-        block, numbers = lines.take(HEAD_BYTES)
-        if numbers.stop > reading.skip_rows:
-            lines.put_back(block.split("\n", reading.skip_rows + 1 - numbers.start)[-1])
-
+    lines.skip(reading.skip_rows)
     head, enough = "", limits.TITLE_LINES + SAMPLE_ROWS
     while head.count("\n") < enough and len(head) < limits.LINE_LENGTH // 4 and not lines.exhausted:
         head += lines.take(HEAD_BYTES)[0]

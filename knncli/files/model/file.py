@@ -1,10 +1,14 @@
 """Write a model, and read one back without trusting it."""
 
+import io
 import json
 import math
 import os
+import re
+import shutil
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, fields, replace
 from itertools import pairwise
 from typing import IO, Any
@@ -19,17 +23,18 @@ from knncli.core.predict.targets import Labels, Quantities, Targets
 from knncli.core.predict.threshold import Threshold
 from knncli.core.profile import Profile
 from knncli.core.selection.scores import CLASS_METRICS, Tested, metric_names
+from knncli.core.transforms.globe import AXES
 from knncli.core.transforms.pipeline import STEPS, Pipeline
 from knncli.core.transforms.step import Shape, has_form
 from knncli.errors import KnnError
 from knncli.files.model.archive import read_arrays
 from knncli.files.model.migrate import MIGRATIONS
-from knncli.files.sources import reading_errors, require_path
+from knncli.files.sources import STDIN, reading_errors, require_path
 from knncli.model import Model, Tuning, check_metric
 from knncli.settings import Settings
 from knncli.table.dataset import Dataset
 from knncli.table.parse.value_format import ValueFormat
-from knncli.table.schema import CATEGORY, DATE, NUMBER, Feature, Schema
+from knncli.table.schema import CATEGORY, DATE, NUMBER, VECTOR, Feature, Schema
 
 FORMAT_VERSION = 2
 _STORED_FORMAT = ("na", "decimal", "thousands", "durations_in_ticks")
@@ -38,7 +43,18 @@ _STORED_FORMAT = ("na", "decimal", "thousands", "durations_in_ticks")
 def write_model(model: Model, stream: IO[bytes]) -> None:
     arrays: dict[str, Any] = _members(model)
     _checked_model(arrays, "The new model")  # a model that would not load is never saved
-    np.savez(stream, allow_pickle=False, **arrays)
+    with ExitStack() as stack:
+        # A zip file's writer goes back to fill in sizes, which a pipe or an appended file forbids.
+        is_new_file = (
+            stream.seekable()
+            and not stream.tell()
+            and not isinstance(getattr(stream, "name", ""), int)
+        )
+        whole = stream if is_new_file else stack.enter_context(tempfile.TemporaryFile())
+        np.savez(whole, allow_pickle=False, **arrays)
+        if not is_new_file:
+            whole.seek(0)
+            shutil.copyfileobj(whole, stream)
 
 
 def _members(model: Model) -> dict[str, Array]:
@@ -81,15 +97,31 @@ def _members(model: Model) -> dict[str, Array]:
 def load(path: str | os.PathLike[str]) -> Model:
     """Open a saved model. Raises `KnnError` if it is damaged, foreign or newer."""
     name = os.fspath(path)
-    require_path(name)
-    with reading_errors(name), open(name, "rb") as stream:  # noqa: PTH123
-        return read_model(stream, name)
+    if name != STDIN:
+        require_path(name)
+    shown = "standard input" if name == STDIN else name
+    with (
+        reading_errors(shown),
+        open(0 if name == STDIN else name, "rb", closefd=name != STDIN) as stream,
+    ):
+        return read_model(stream, shown)
+
+
+def is_model(stream: io.BufferedReader) -> bool:
+    """By the name of its first member."""
+    return bool(re.match(rb"(?s)PK\x03\x04.{26}format_version\.npy", stream.peek(64)))
 
 
 def read_model(stream: IO[bytes], name: str) -> Model:
     with _damage(name):
-        arrays = read_arrays(stream)
+        arrays = read_arrays(stream if stream.seekable() else io.BytesIO(_piped(stream)))
     return _checked_model(arrays, name)
+
+
+def _piped(stream: IO[bytes]) -> bytes:
+    """An endless stream of something else is refused at its start."""
+    start = stream.read(4)
+    return start + stream.read() if start == b"PK\x03\x04" else start
 
 
 def _checked_model(arrays: dict[str, Array], name: str) -> Model:
@@ -157,12 +189,21 @@ def _schema(saved: dict[str, Any]) -> Schema:
             _texts(one["levels"], "levels", ordered=True),
             one["date_format"],
             bool(one["is_duration"]),
+            int(one.get("size", 0)),
+            one.get("axis"),
         )
         for one in saved["features"]
     )
     for feature in features:
         _texts([feature.name, feature.date_format or ""], "features")
-        _require(feature.kind in (NUMBER, DATE, CATEGORY), "features")
+        _require(
+            feature.kind in (NUMBER, DATE, CATEGORY, VECTOR) and feature.axis in (None, *AXES),
+            "features",
+        )
+        _require(
+            0 <= feature.size <= limits.COLUMNS and bool(feature.size) == (feature.kind == VECTOR),
+            "vectors",
+        )
         _require(bool(feature.levels) == (feature.kind == CATEGORY), "levels")
     names = _texts([saved["target"], *(feature.name for feature in features)], "features")
     _require(1 < len(names) == len(set(names)), "features")
@@ -204,7 +245,8 @@ def _targets(arrays: dict[str, Array], classes: int, size: int) -> Targets:
 
 
 def _dataset(arrays: dict[str, Array], schema: Schema, stored_ids: tuple[str, ...]) -> Dataset:
-    numbers = _member(arrays, "numbers", "iuf", (None, len(schema.numeric)))
+    width = sum(one.size or 1 for one in schema.features if one.kind != CATEGORY)
+    numbers = _member(arrays, "numbers", "iuf", (None, width))
     size, cells = len(numbers), numbers.ravel()
     extremes = float(np.fmax.reduce(cells, initial=0)), -float(np.fmin.reduce(cells, initial=0))
     _require(max(extremes) <= limits.NUMBER_SIZE, "numbers")

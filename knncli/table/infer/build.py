@@ -53,7 +53,12 @@ def build_dataset(
             reasons[name] = table.left_out[name]
         elif name in table.numeric:
             features.append(Feature(name, NUMBER))
-        elif reason := _reason_to_leave_out(column := Column(name, table.batches), roles):
+        elif size := (column := Column(name, table.batches)).vector_size(
+            is_forced=name in roles.forced
+        ):
+            feature, encoded[name] = column.as_vector(size, positions)
+            features.append(feature)
+        elif reason := _reason_to_leave_out(column, roles):
             reasons[name] = reason
             if reason.startswith("identifier") and not roles.ids and column.can_name_rows:
                 ids.append(name)
@@ -98,6 +103,7 @@ def build_dataset(
         groups,
         times,
         roles.time,
+        roles.features,
     )
 
 
@@ -165,7 +171,9 @@ def _on_rows(feature: Feature, values: Array, warnings: list[str]) -> tuple[Feat
 def _number_matrix(schema: Schema, table: Gathered, encoded: dict[str, Array], rows: Ints) -> Array:
     """Blocks are freed as they are copied, so the table is never held twice."""
     names = [feature.name for feature in schema.numeric]
-    late = {place: encoded[name] for place, name in enumerate(names) if name in encoded}
+    late = {name: encoded[name] for name in names if name in encoded}
+    if len(late) == 1 and len(names) == schema.numeric[0].size:  # a lone vector needs no copy
+        return late[names[0]]
     dtype = np.result_type(*{part.dtype for part in (*table.blocks, *late.values())})
     matrix = np.empty((len(rows), len(names)), dtype)
     sources = np.array([table.numeric.get(name, 0) for name in names], np.intp)
@@ -176,6 +184,6 @@ def _number_matrix(schema: Schema, table: Gathered, encoded: dict[str, Array], r
         wanted = block if last - first == len(block) else block[rows[first:last] - start]
         matrix[first:last] = wanted.take(sources, axis=1)
         start += len(block)
-    for place, values in late.items():
-        matrix[:, place] = values
+    for name, values in late.items():
+        matrix[:, schema.spans[name]] = values.reshape(len(rows), -1)
     return matrix

@@ -16,13 +16,13 @@ _WORD_ENDING_IN_ID = re.compile(
 )
 
 
-def _words(name: str) -> list[str]:
+def words(name: str) -> list[str]:
     return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()) or [""]
 
 
-def _is_named_id(words: list[str]) -> bool:
-    is_joined = words[-1].endswith("id") and not _WORD_ENDING_IN_ID.fullmatch(words[-1])
-    return words[0] in _ID_WORDS or is_joined
+def _is_named_id(parts: list[str]) -> bool:
+    is_joined = parts[-1].endswith("id") and not _WORD_ENDING_IN_ID.fullmatch(parts[-1])
+    return parts[0] in _ID_WORDS or is_joined
 
 
 def is_row_name(name: str) -> bool:
@@ -32,11 +32,11 @@ def is_row_name(name: str) -> bool:
 
 def has_id_name(name: str) -> bool:
     """Whether values that all differ would name the rows."""
-    return is_unnamed(name) or bool(_ROW_NAME.fullmatch(name)) or _is_named_id(_words(name))
+    return is_unnamed(name) or bool(_ROW_NAME.fullmatch(name)) or _is_named_id(words(name))
 
 
 def has_code_name(name: str) -> bool:
     """Whether whole numbers would stand for things, rather than count them."""
-    words = _words(name)
-    is_amount = bool({"of", "per", "num", "n", "count"} & set(words))  # as in lines_of_code
-    return not is_amount and (words[-1] in _CODE_WORDS or _is_named_id(words))
+    parts = words(name)
+    is_amount = bool({"of", "per", "num", "n", "count"} & set(parts))  # as in lines_of_code
+    return not is_amount and (parts[-1] in _CODE_WORDS or _is_named_id(parts))

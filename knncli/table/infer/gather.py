@@ -67,6 +67,7 @@ def gather(
         numbers=tuple(amounts),
         parsed=frozenset(numeric) - set(long_codes),
         summed=tuple(hopeful),
+        is_whole=not roles.features,
     )
 
     unforced = set(roles.candidates) - set(hopeful) - roles.forced - {*single, *roles.index}

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from knncli import limits
-from knncli.core.arrays import Array, Floats, Mask
+from knncli.core.arrays import Array, Floats, Ints, Mask, narrowest
 from knncli.errors import KnnError, quoted
 from knncli.table.batch import Batch
 from knncli.table.encode import refuse_unreadable
@@ -34,7 +34,8 @@ from knncli.table.parse.levels import (
 from knncli.table.parse.numbers import is_missing, looks_numeric, read_numbers
 from knncli.table.parse.text import id_text, is_plain, matching
 from knncli.table.parse.value_format import ValueFormat
-from knncli.table.schema import CATEGORY, DATE, NUMBER, Feature
+from knncli.table.parse.vectors import read_vectors, vector_fault, vector_sizes
+from knncli.table.schema import CATEGORY, DATE, NUMBER, VECTOR, Feature
 
 FEWEST_ROWS = 20  # in a shorter table, only a name can mark an identifier
 LONGEST_ID = 100  # characters
@@ -193,6 +194,35 @@ class Column:
         if self.date_share > 0.5:
             return self.dates(advice)
         return Feature(self.name, NUMBER, is_duration=self.is_duration), self.numbers(advice)
+
+    def vector_size(self, *, is_forced: bool) -> int:
+        """The length that most of its lists of numbers have; 0 if it is no vector."""
+        counts = np.bincount(
+            np.concatenate([vector_sizes(batch.column(self.name)) for batch in self.batches])
+        )
+        size = int(np.append(0, counts[1:]).argmax())
+        if size > limits.COLUMNS:
+            raise KnnError(
+                f"Column {quoted(self.name)} has {size:,} numbers a row; "
+                f"the limit is {limits.COLUMNS:,}."
+            )
+        return size if is_forced or 2 * counts[size] > counts[1:].sum() else 0
+
+    def as_vector(self, size: int, rows: Ints) -> tuple[Feature, Array]:
+        """Only these rows need have one."""
+        parts, start = [], 0
+        for batch in self.batches:
+            own = rows[slice(*rows.searchsorted([start, start := start + len(batch)]))] - (
+                start - len(batch)
+            )
+            vectors = read_vectors(cells := batch.column(self.name), size)
+            parts.append(vectors if len(own) == len(batch) else vectors[own])
+            for row in own[np.isinf(parts[-1][:, 0])][:1].tolist():
+                raise KnnError(
+                    f"{batch.where(row, self.name)}: {vector_fault(cells[row : row + 1], size)}. "
+                    f"Mend the row, or use --ignore {shlex.quote(self.name)}."
+                )
+        return Feature(self.name, VECTOR, size=size), narrowest(np.concatenate(parts))
 
     def as_category(self) -> tuple[Feature, Array]:
         return self._category(*self.levels)

@@ -40,6 +40,7 @@ class Roles:
     excluded: dict[str, str]  # with the reason
     declared_categorical: frozenset[str]  # by the file itself
     index: frozenset[str]  # a DataFrame's
+    features: tuple[str, ...]  # from --features
 
     @classmethod
     def of(cls, origin: Origin, options: Columns, selection: Selection) -> "Roles":
@@ -88,6 +89,7 @@ class Roles:
             excluded,
             origin.categorical,
             index,
+            features,
         )
 
     @property

@@ -15,6 +15,7 @@ from knncli.core.search.searcher import require_rows
 from knncli.core.selection.scores import score
 from knncli.core.threads import parallel_map
 from knncli.core.transforms.fitting import pipeline_in_units
+from knncli.core.transforms.globe import AXES
 from knncli.errors import KnnError
 from knncli.settings import Settings
 
@@ -51,6 +52,7 @@ class KNN:
         """Store (rows, columns) numbers and one label or quantity per row."""
         numbers = _numbers(X, "X", 2)
         require_rows(self.settings.k, len(numbers))
+        self._check_places(numbers)
         if self.settings.task == "regression":
             targets: Targets = Quantities(_quantities(y, len(numbers)))
         else:
@@ -106,7 +108,15 @@ class KNN:
         names = list(getattr(X, "columns", []))
         if names and self._column_names and names != self._column_names:
             raise KnnError("X's columns have other names, or another order, than at fit.")
+        self._check_places(numbers)
         return Points.of_numbers(numbers)
+
+    def _check_places(self, numbers: Array) -> None:
+        low, high = np.array(list(AXES.values())).T
+        if self.settings.metric == "haversine" and (
+            numbers.shape[1] != 2 or ((numbers < low) | (numbers > high)).any()
+        ):
+            raise KnnError("For haversine, X must hold a latitude and a longitude, in degrees.")
 
 
 def _labels(y: ArrayLike, rows: int) -> Array:
