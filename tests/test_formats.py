@@ -111,6 +111,7 @@ def test_sheets_dates_totals_and_damage(cli):
     frame = pd.DataFrame({"day": days, "x": np.arange(20) * 1.001, "y": ["a", "b"] * 10})
     as_workbook(frame, "t.xlsx", below=[["Total", frame.x.sum()]], first="Notes")
     assert "Did you mean 'Data'" in cli("fit t.xlsx -t y --sheet data", code=1).err
+    assert "Its sheets are 'Sheet', 'Data'" in cli("fit t.xlsx -t y", code=1).err
     assert "line 22" in cli("fit t.xlsx -t y --sheet Data", code=1).err
     report = cli("fit t.xlsx -t y --sheet Data --skip-footer 1 --decimal , --json").json
     assert [one["kind"] for one in report["features"]] == ["date", "number"]

@@ -77,5 +77,5 @@ def test_tiny_tables(cli, text):
 
 
 def test_a_blank_row_keeps_its_place_unless_it_is_under_the_table(cli):
-    filled = cli("impute", write("t.csv", "x,y / 1,2 / , /  / 1,2 / , / ,")).out
-    assert filled == "x,y\n" + "1,2\n" * 3
+    filled = cli("impute", write("t.csv", "x,y / 1,2 / , /  / 1,2 / 3,4 / , / ,")).out
+    assert filled == "x,y\n" + "1,2\n" * 3 + "3,4\n"

@@ -359,7 +359,7 @@ def test_from_keeps_the_learned_metric_and_takes_new_rows_levels_and_classes(cli
     )
     assert (report["settings"], report["features"]) == (old["settings"], old["features"])
     models = [knncli.load(name) for name in ("old.npz", "model.npz")]
-    before, after = (one.pipeline.transform(one._points(frame)).numbers for one in models)
+    before, after = (one.pipeline.transform(one.points(frame)).numbers for one in models)
     assert (before == after).all()
     assert "Drop those options" in cli("fit n.csv --from old.npz -k 3", code=2).err
 

@@ -26,14 +26,19 @@ def read_workbook(opened: OpenTable) -> Iterator[Batch | Block]:
     if not find_spec("openpyxl"):
         raise missing_extra("Reading .xlsx", "excel")
     reading, mark = opened.reading, opened.reading.decimal_mark or "."
-    text = _as_csv(opened.stream.read(), opened.source.name, reading.sheet, mark)
+    text, sheets = _as_csv(opened.stream.read(), opened.source.name, reading.sheet, mark)
     reading = replace(reading, sep=",", encoding="utf-8", decimal=mark)
     stream: Any = io.BufferedReader(io.BytesIO(text))
-    return read_delimited(replace(opened, stream=stream, reading=reading, is_live=False))
+    try:
+        yield from read_delimited(replace(opened, stream=stream, reading=reading, is_live=False))
+    except KnnError as error:
+        if reading.sheet or len(sheets) == 1:
+            raise
+        raise KnnError(f"{error} Its sheets are {listed(sheets)}; --sheet chooses one.") from None
 
 
 @lru_cache(1)  # a training table is opened several times, and a workbook is slow to read
-def _as_csv(saved: bytes, name: str, sheet: str | None, mark: str) -> bytes:
+def _as_csv(saved: bytes, name: str, sheet: str | None, mark: str) -> tuple[bytes, list[str]]:
     try:
         with (
             warnings.catch_warnings(action="ignore"),
@@ -60,7 +65,7 @@ def _as_csv(saved: bytes, name: str, sheet: str | None, mark: str) -> bytes:
         ) from None
     rows = ([_spelled(cell, mark) for cell in row] for row in cells.to_numpy().tolist())
     csv.writer(text := io.StringIO(), lineterminator="\n").writerows(rows)
-    return text.getvalue().encode(errors="replace")
+    return text.getvalue().encode(errors="replace"), list(sheets)
 
 
 def _spelled(cell: object, mark: str) -> str:

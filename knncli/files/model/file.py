@@ -120,7 +120,8 @@ def read_model(stream: IO[bytes], name: str) -> Model:
 
 def _piped(stream: IO[bytes]) -> bytes:
     """An endless stream of something else is refused at its start."""
-    start = stream.read(4)
+    if not (start := stream.read(4)):
+        raise ValueError("it is empty")
     return start + stream.read() if start == b"PK\x03\x04" else start
 
 

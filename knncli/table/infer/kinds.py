@@ -196,7 +196,7 @@ class Column:
         return Feature(self.name, NUMBER, is_duration=self.is_duration), self.numbers(advice)
 
     def vector_size(self, *, is_forced: bool) -> int:
-        """The length that most of its lists of numbers have; 0 if it is no vector."""
+        """The length of list of numbers that most of its rows have; 0 if it is no vector."""
         counts = np.bincount(
             np.concatenate([vector_sizes(batch.column(self.name)) for batch in self.batches])
         )
@@ -206,7 +206,7 @@ class Column:
                 f"Column {quoted(self.name)} has {size:,} numbers a row; "
                 f"the limit is {limits.COLUMNS:,}."
             )
-        return size if is_forced or 2 * counts[size] > counts[1:].sum() else 0
+        return size if is_forced or 2 * counts[size] > counts.sum() else 0
 
     def as_vector(self, size: int, rows: Ints) -> tuple[Feature, Array]:
         """Only these rows need have one."""
