@@ -164,15 +164,14 @@ class KNNClassifier(_Estimator):
 
     def fit(self, X: Any, y: ArrayLike) -> Self:
         labels = _as_column(y)
-        if pd.isna(labels).any() or (
-            labels.dtype.kind == "f" and (~np.isfinite(labels) | (labels != np.rint(labels))).any()
-        ):
-            raise KnnError(
-                "Unknown label type: y has gaps, or is continuous. For that, use KNNRegressor."
-            )
+        if pd.isna(labels).any():
+            raise KnnError("y has gaps, such as NaN. Drop those rows.")
+        if labels.dtype.kind == "f" and (~np.isfinite(labels) | (labels != np.rint(labels))).any():
+            raise KnnError("Unknown label type: y is continuous. For that, use KNNRegressor.")
         try:
             classes, codes = np.unique(labels, return_inverse=True)
-            texts, which = distinct(as_text(pa.array(classes.tolist())))
+            plain = [one if np.isscalar(one) else str(one) for one in classes.tolist()]
+            texts, which = distinct(as_text(pa.array(plain)))
         except (TypeError, OverflowError, pa.ArrowException):
             raise KnnError("Unknown label type: y mixes labels of different types.") from None
         if len(set(texts.to_pylist()) - {""}) < len(classes):
@@ -257,7 +256,7 @@ def _as_frame(X: Any) -> pd.DataFrame:
         raise KnnError(f"X has 0 feature(s) (shape={X.shape}) while a minimum of 1 is required.")
     if any(kind.kind == "c" for kind in X.dtypes):
         raise KnnError("Complex data not supported.")
-    frame: pd.DataFrame = X
+    frame: pd.DataFrame = X.set_axis([*map(str, X.columns)], axis=1) if X.columns.nlevels > 1 else X
     return frame
 
 

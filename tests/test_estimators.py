@@ -95,6 +95,12 @@ def test_in_scikit_learns_tools(birds):
     assert repr(clone(KNNRegressor(k=3))) == "KNNRegressor(k=3)"
 
 
+def test_the_frames_and_labels_that_pandas_makes():
+    X = pd.get_dummies(pd.DataFrame({"c": list("ab") * 5}), sparse=True).assign(x=[0.5, 9] * 5)
+    X.columns, y = pd.MultiIndex.from_product([["p"], X.columns]), pd.cut([1, 9] * 5, 2)
+    assert KNNClassifier().fit(X, y).predict(X).tolist() == y.tolist()
+
+
 def test_it_needs_no_scikit_learn():
     script = "import sys, knncli; knncli.KNNRegressor(k=1).fit([[1], [2]], [1, 2]).predict([[1]]);"
     script += " sys.exit('sklearn' in sys.modules)"

@@ -79,3 +79,11 @@ def test_tiny_tables(cli, text):
 def test_a_blank_row_keeps_its_place_unless_it_is_under_the_table(cli):
     filled = cli("impute", write("t.csv", "x,y / 1,2 / , /  / 1,2 / 3,4 / , / ,")).out
     assert filled == "x,y\n" + "1,2\n" * 3 + "3,4\n"
+
+
+def test_a_typed_output_loses_no_digit(cli):
+    write("t.csv", "code,long,count,size / 007,9007199254740993,1,1.0 / 8,5,,2.5 / 9,5,3,2.5")
+    first = cli("impute t.csv --format jsonl").out.splitlines()[0]
+    assert first == '{"code": "007", "long": "9007199254740993", "count": 1, "size": 1.0}'
+    lines = '{"text": "1", "x": 1}\n{"text": "2", "x": 2}\n'
+    assert cli("impute --format jsonl", write("t.jsonl", lines.encode())).out == lines

@@ -68,6 +68,7 @@ def places(size, seed):
     [
         (["lat", "lon"], ""),
         (["Start_Lat", "EndLng"], ""),
+        (["decimallatitude", "decimallongitude"], ""),
         (["north", "east"], "--features north,east"),
     ],
 )
@@ -263,3 +264,10 @@ def test_a_bad_vector_is_named_by_its_row(cli, cell, message):
         assert "bad.parquet, row 7, column 'text'" in error
         assert message in error
     assert (cli("predict model.npz bad.parquet --keep-going").table.error != "").sum() == 1
+
+
+def test_a_small_reference_and_what_was_guessed_about_it(cli):
+    done = cli("neighbors --metric haversine", write("r.csv", "p,q / 1,2 / 3,4 / 5,6"))
+    assert (len(done.table), "Took 'p' as the latitude" in done.err) == (6, True)
+    assert "Left out 'q'" in cli("neighbors", write("r.csv", "p,q / 1,2 / 3,2")).err
+    assert "only one row" in cli("neighbors --scale none", write("r.csv", "p,q / 1,2"), code=1).err

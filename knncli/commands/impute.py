@@ -44,6 +44,10 @@ def impute(context: Context, columns: Columns, writing: Writing, flag: bool) -> 
         places = {data.schema.measured[place].name: place for place in donors}
         filled = {name: is_gap[:, places[name]] for name in cells if name in places}
         cells |= {name: cells[name].take(donors[place]) for name, place in places.items()}
+        if sparse := [name for name, gaps in filled.items() if gaps[:size].mean() > 0.5]:
+            context.warnings.append(
+                f"Most of {listed(sparse)} was missing, so it is now mostly guesses. See --ignore."
+            )
         if flag:
             marks = np.array(list(filled.values()), bool).reshape(-1, len(data)).T
             cells[FLAG] = writer.renderer.lists(marks, pa.array(list(filled), pa.large_string()))

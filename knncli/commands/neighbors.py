@@ -44,12 +44,16 @@ def neighbors(
         reference = open_reference(
             own, columns, distances, pairing, has_types=writer.renderer.has_types
         )
-        lister, pairs = _Lister(reference, pairing.radius, writer.renderer), 0
+        if (rows := len(reference.model.data) - (not queries.sources)) < 1:
+            raise KnnError("The table has only one row, so it has no neighbour.")
+        if not distances.k:
+            reference.k = min(reference.k, rows)
         require_rows(
             reference.k,
-            len(reference.model.data) - (not queries.sources),
+            rows,
             "the reference" if queries.sources else "the table, without the row itself,",
         )
+        lister, pairs = _Lister(reference, pairing.radius, writer.renderer), 0
         results = (
             _of_queries(queries, lister, columns.id, stack)
             if queries.sources
@@ -160,7 +164,8 @@ def _of_queries(
         yield result
     if not statistics.rows:
         context.warnings.append("The input has no rows.")
-    context.warnings.extend(model.warnings(statistics))
+    if model.settings.metric != "haversine":  # whose degrees were checked, and may be anywhere
+        context.warnings.extend(model.warnings(statistics))
 
 
 def _require_ids(chosen: tuple[str, ...], available: list[str]) -> None:

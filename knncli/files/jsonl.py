@@ -33,6 +33,10 @@ def read_json_lines(opened: OpenTable) -> Iterator[Batch]:
     )
     lines.skip(reading.skip_rows)
     block, numbers = lines.take(HEAD_BYTES)
+    if block.lstrip().startswith("["):
+        raise KnnError(
+            f"{name} is a JSON array. Put one whole object on each line, as jq -c '.[]' does."
+        )
     objects: Objects | None = _objects(block.split("\n"), numbers.start, name)
     if not objects:
         raise KnnError(f"{name} is empty.")

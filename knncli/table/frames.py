@@ -1,6 +1,7 @@
 """Take a caller's DataFrame as a batch."""
 
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,11 +26,16 @@ def frame_batch(frame: pd.DataFrame, request: Request, reading: Reading) -> Batc
     located = request.locate(header, NAME)
     frame = frame.set_axis(header, axis=1)[located.used]
     kinds = frame.dtypes.items()
-    as_written = {
+    as_written: dict[Any, Any] = {
         name: "string"
         for name, kind in kinds
         if isinstance(kind, pd.PeriodDtype)
         or (kind == np.dtype(object) and not _holds_vectors(frame[name]))
+    }
+    as_written |= {
+        name: kind.subtype
+        for name, kind in frame.dtypes.items()
+        if isinstance(kind, pd.SparseDtype)
     }
     categorical = frozenset(
         str(name) for name, kind in frame.dtypes.items() if isinstance(kind, pd.CategoricalDtype)

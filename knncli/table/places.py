@@ -12,7 +12,14 @@ from knncli.table.encode import place_fault
 from knncli.table.infer.column_names import words
 from knncli.table.schema import NUMBER
 
-_NAMES = {"latitude": r"lat(itude)?\d*|y", "longitude": r"(lon|long|lng|longitude)\d*|x"}
+_NAMES = {
+    "latitude": r".*latitude.*|.*lat\d*|y",
+    "longitude": r".*longitude.*|.*(lon|long|lng)\d*|x",
+}
+
+
+def is_named(name: str, axis: str) -> bool:
+    return any(re.fullmatch(_NAMES[axis], word) for word in words(name))
 
 
 def as_places(data: Dataset) -> Dataset:
@@ -25,9 +32,6 @@ def as_places(data: Dataset) -> Dataset:
             "The haversine metric takes two number columns, latitude and longitude, and the "
             f"features are {listed(schema.names())}. Name the two in --features."
         )
-
-    def is_named(name: str, axis: str) -> bool:
-        return any(re.fullmatch(_NAMES[axis], word) for word in words(name))
 
     given = [name for name in data.chosen_features if name in schema.names()] or schema.names()
     names = sorted(given, key=lambda name: is_named(name, "longitude") - is_named(name, "latitude"))

@@ -32,7 +32,7 @@ class Baseline:
     @classmethod
     def read(cls, path: str) -> "Baseline":
         digits = []
-        for batch in read_batches(find_sources([path]), Request(("row",), (COLUMN,)), Reading()):
+        for batch in read_batches(find_sources([path]), Request((), (COLUMN,)), Reading()):
             if not batch.has(COLUMN):
                 raise KnnError(
                     f"{path} has no column {quoted(COLUMN)}. Write it anew with audit -o."

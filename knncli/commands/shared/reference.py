@@ -14,7 +14,7 @@ from knncli.core.search.pools import Keyed
 from knncli.core.search.searcher import Queries, Searcher
 from knncli.core.transforms.fitting import fit_pipeline
 from knncli.core.transforms.select import Select
-from knncli.errors import UsageError, did_you_mean, quoted
+from knncli.errors import UsageError, did_you_mean, listed, quoted
 from knncli.files.model.file import is_model, read_model
 from knncli.files.reader import read_header
 from knncli.model import Model, usable
@@ -22,6 +22,7 @@ from knncli.options import Columns, Pairing, Selection
 from knncli.settings import Distances
 from knncli.table.dataset import Dataset
 from knncli.table.names import match_names
+from knncli.table.places import is_named
 
 
 class Reference:
@@ -82,9 +83,11 @@ def open_reference(
     whole = context.dataset(columns, Selection())
     is_measured = np.array([one.name not in match for one in whole.schema.categories], bool)
     data, profile = usable(
-        whole.only(Select(np.ones(len(whole.schema.numeric), bool), is_measured)), settings
+        whole.only(Select(np.ones(len(whole.schema.numeric), bool), is_measured), "in --match"),
+        settings,
     )
     pipeline = fit_pipeline(data.points, settings[0], profile)
+    _warn_of_guesses(data, context.warnings)
     if match:
         data, selection = _with_matched(data, whole, match)
         pipeline = replace(pipeline, steps=(selection, *pipeline.steps))
@@ -92,6 +95,22 @@ def open_reference(
     kept = read_as_written(context, data, names, has_types=has_types) if names else {}
     kept = {name: cells for name, cells in kept.items() if name not in data.ids}
     return Reference(Model(data, settings[0], profile, pipeline), settings[0].k, match, kept)
+
+
+def _warn_of_guesses(data: Dataset, warnings: list[str]) -> None:
+    """`neighbors` has no report in which to show them."""
+    if constant := [name for name, reason in data.schema.left_out if reason == "constant"]:
+        warnings.append(
+            f"Left out {listed(constant)}, which never varies in the reference. "
+            "--scale none keeps it."
+        )
+    places = [one for one in data.schema.numeric if one.axis]
+    if places and not (
+        data.chosen_features or any(is_named(one.name, str(one.axis)) for one in places)
+    ):
+        warnings.append(
+            f"Took {quoted(places[0].name)} as the latitude. --features gives the order."
+        )
 
 
 def _with_matched(data: Dataset, whole: Dataset, match: list[str]) -> tuple[Dataset, Select]:

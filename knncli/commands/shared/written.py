@@ -4,16 +4,17 @@ import numpy as np
 import pyarrow as pa
 
 from knncli.commands.shared.context import Context
+from knncli.core.arrays import Array
 from knncli.files.reader import read_batches
 from knncli.table.dataset import Dataset
-from knncli.table.parse.text import as_text, is_text
+from knncli.table.parse.text import as_text, is_text, matching
 from knncli.table.request import Request
 
 
 def read_as_written(
     context: Context, data: Dataset, names: tuple[str, ...] | None, *, has_types: bool
 ) -> dict[str, pa.Array]:
-    """Every column, without `names`. In a format that has types, a number feature is a number."""
+    """The named columns, or all. With `has_types`, a text file's number features are numbers."""
     request = Request((*data.schema.names()[:1],)).keeping(names or (), keep_all=names is None)
     batches = list(read_batches(context.sources, request, context.reading))
     columns = {}
@@ -22,8 +23,17 @@ def read_as_written(
         if len({part.type for part in parts}) > 1:
             parts = [as_text(part).cast(pa.large_string()) for part in parts]
         columns[own] = pa.concat_arrays(parts)
-        if has_types and is_text(columns[own]) and own in data.schema.plain_numbers:
-            values = np.full(data.rows_read, np.nan)
-            values[data.rows] = data.points.numbers[:, data.schema.plain_numbers[own]]
-            columns[own] = pa.array(values, from_pandas=True)
+        if has_types and batches[0].origin.sep and own in data.schema.plain_numbers:
+            columns[own] = _as_numbers(
+                columns[own], data.points.numbers[:, data.schema.plain_numbers[own]]
+            )
     return columns
+
+
+def _as_numbers(texts: pa.Array, values: Array) -> pa.Array:
+    """Unless that would lose a leading zero, or the last digits of a long whole number."""
+    if not is_text(texts) or matching(texts, r"\s*[+-]?(0\d+|\d{16,})\s*").any():
+        return texts
+    numbers = pa.array(values.astype(np.float64), from_pandas=True)
+    is_whole = matching(texts, r"\s*[+-]?\d+\s*") | np.isnan(values)
+    return numbers.cast(pa.int64()) if is_whole.all() else numbers
