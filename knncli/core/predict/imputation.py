@@ -15,9 +15,8 @@ from knncli.core.selection.ridge import ridge_directions
 from knncli.core.transforms.fitting import pipeline_in_units
 from knncli.settings import Settings
 
-ROUNDS = 2
+ROUNDS = (1000, 50_000)  # the most donors in each; the first only prepares the second
 NEIGHBOURS = 20
-MOST_DONORS = 50_000
 MOST_TAUGHT = 3000  # rows that shape a column's space
 BINS = 12  # of a number, or commonest levels of a category
 MOST_INPUTS = 30  # columns in the linear guess
@@ -67,16 +66,16 @@ def find_donors(
         if not is_gap[:, at].all()
     }
     wanted = [at for at, one in columns.items() if fillable[at] and len(one.gaps)]
-    for _ in range(ROUNDS):
+    for most in ROUNDS:
         for at in wanted:
             if others := [one for place, one in columns.items() if place != at]:
-                columns[at].source[columns[at].gaps] = _donors(columns[at], others)
-            advance(1 / ROUNDS / len(wanted))
+                columns[at].source[columns[at].gaps] = _donors(columns[at], others, most)
+            advance(1 / len(ROUNDS) / len(wanted))
     return {at: columns[at].source for at in wanted}
 
 
-def _donors(column: _Column, others: list[_Column]) -> Ints:
-    known = column.known[spread_sample(len(column.known), MOST_DONORS)]
+def _donors(column: _Column, others: list[_Column], most: int) -> Ints:
+    known = column.known[spread_sample(len(column.known), most)]
     place = _space(column, others, known[spread_sample(len(known), MOST_TAUGHT)])
     rows = Points.of_numbers(place(known))
     searcher = Searcher(rows, pipeline_in_units(np.ones(rows.width), Settings()), "euclidean", 2)
