@@ -39,12 +39,12 @@ def main(only):
             if (WORK / "ours.csv").read_bytes() != expected:
                 raise AssertionError("the cluster's output differs")
             # Processor time per row, with that of starting up taken away.
-            ceiling = ROWS / (client_busy - run("few", kind, *remote)[1])
+            client_busy -= run("few", kind, *remote)[1]
             one_core = ROWS / (run("new", kind, "--threads", "1")[1] - run("few", kind)[1])
-            rates = (
-                f"{rate:,.0f}"
-                for rate in (round(ceiling, -4), round(one_core, -3), ceiling / one_core)
-            )
+            rates = ["too high to measure", f"{round(one_core, -3):,.0f}", ""]
+            if client_busy > 0.1:  # more than starting up varies by
+                ceiling = ROWS / client_busy
+                rates[::2] = f"{round(ceiling, -4):,.0f}", f"{ceiling / one_core:.0f}"
             row(
                 kind,
                 f"{local:.1f} s",

@@ -70,7 +70,7 @@ class Reference:
             len(training), max(MOST_CELLS // max(training.width, 1), FEWEST_SAMPLED)
         )
         ordered, self._dates = sorted_columns(training.numbers[rows]).astype(np.float64), dates
-        count = min(len(rows), MOST_KNOTS, max(MOST_CELLS // 8 // max(len(ordered), 1), 32))
+        count = min(len(rows), MOST_KNOTS, max(MOST_CELLS // 32 // max(len(ordered), 1), 32))
         quantiles = ordered[:, np.linspace(0, len(rows) - 1, count).astype(np.intp)]
         # A gap sorts above every number, so the last knot counts them.
         self.knots = np.column_stack([quantiles, np.full(len(ordered), np.nan)])

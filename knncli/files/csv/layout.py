@@ -37,6 +37,7 @@ def find_layout(lines: list[str], request: Request, reading: Reading, name: str)
     # With no separator in sight, there is one column.
     fallback = ";" if "," in (reading.decimal, reading.thousands) else ","
     best: tuple[tuple[float, ...], Layout] | None = None
+    is_settled = False
     for sep in [reading.sep] if reading.sep else SEPARATORS:
         found = islice(records(lines, sep, padded=True), limits.TITLE_LINES + SAMPLE_ROWS)
         rows = [record for record in found if filled_width(record.fields)]
@@ -73,8 +74,10 @@ def find_layout(lines: list[str], request: Request, reading: Reading, name: str)
                 )
                 if best is None or rank > best[0]:
                     best = rank, _layout(sep, fields, record, lines[record.start], request, reading)
-        if best and best[0][0] == len(needed) > 0 and best[0][2:] == (True, 0, 1):
-            break  # no other separator can do better
+            if is_settled := bool(needed and best and best[0] == (len(needed), True, True, 0, 1)):
+                break
+        if is_settled:
+            break  # no other line or separator can do better
     if best is None:
         raise KnnError(f"{name} is empty.")
     if "\0" in "".join(lines[: max(best[1].first_row, 1)]):

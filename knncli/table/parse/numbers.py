@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from itertools import compress
 
 import numpy as np
 import pyarrow as pa
@@ -78,11 +79,14 @@ def read_numbers(cells: pa.Array, value_format: ValueFormat) -> Floats:
 def number_columns(batch: Batch, names: Sequence[str]) -> Floats:
     """(columns, rows), before any marker is matched as a number. A word is a huge value."""
     own_names = [batch.located.names[name] for name in names]
-    if (batch.frame.dtypes[own_names] == np.float64).all():
-        return batch.frame[own_names].to_numpy(np.float64).T
+    is_float = (batch.frame.dtypes[own_names] == np.float64).to_numpy()
+    floats = batch.frame[list(compress(own_names, is_float))].to_numpy(np.float64).T
+    if is_float.all():
+        return floats
     columns = np.empty((len(names), len(batch)))
-    for place, name in enumerate(names):
-        columns[place] = _parsed(batch.column(name), batch.value_format)
+    columns[is_float] = floats
+    for place in np.flatnonzero(~is_float).tolist():
+        columns[place] = _parsed(batch.column(names[place]), batch.value_format)
     return columns
 
 
