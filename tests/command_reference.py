@@ -2,7 +2,7 @@
 
 import typer
 
-from knncli.cli.main import app
+from knncli.cli.main import make_app
 
 INTRODUCTION = """\
 # Commands
@@ -13,7 +13,7 @@ This page is generated from the commands' own help by `make docs`.
 
 
 def reference():
-    program = typer.main.get_command(app)
+    program = typer.main.get_command(make_app())
     commands = program.commands
     sections, shared = [INTRODUCTION], {}
     for name, command in commands.items():

@@ -9,6 +9,7 @@ from reference import Reference
 from knncli import KNN
 from knncli.core.arrays import Points
 from knncli.core.search import plan
+from knncli.core.search.cells import Cells
 from knncli.core.search.dense import Dense
 from knncli.core.search.flat import Flat
 from knncli.core.search.kernels.chebyshev import ChebyshevKernel
@@ -46,6 +47,11 @@ def projection(space, rows, k):
     return Projection(rows, directions, lambda points: plan.tree_maker(space, points)(kernel))
 
 
+def cells(space, rows, k):
+    usual = trees(space, rows)(plan.float_kernels(space)[1])
+    return Cells(usual, space, rows.numbers(slice(None)), 64)
+
+
 def rounded(space, rows, k):
     return Flat(
         {1: ManhattanKernel, 2: PackedKernel}.get(space.power, ChebyshevKernel)(space, rows), k
@@ -63,6 +69,7 @@ PATHS = {
     "slabs": lambda space, rows, k: plan.with_slabs(
         trees(space, rows)(plan.float_kernels(space)[0]), space, rows, k
     ),
+    "cells": cells,
     "rounded": rounded,
     "projection": projection,
     "scan": None,
@@ -80,7 +87,7 @@ def force(monkeypatch, path):
 
 
 def applies(path, metric, p):
-    if path in ("projection", "slabs"):
+    if path in ("projection", "slabs", "cells"):
         return metric in ("euclidean", "cosine") or p == 3
     return path != "rounded" or p >= 1
 
@@ -119,8 +126,15 @@ def test_path_gives_the_reference_answer(monkeypatch, path, metric, p):
         assert model.predict(queries).tolist() == [winner for winner, _ in answers], shape
 
 
-@pytest.mark.parametrize("path", [path for path in PATHS if path != "projection"])
-@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+@pytest.mark.parametrize(
+    ("path", "metric"),
+    [
+        (path, metric)
+        for path in PATHS
+        for metric in ("euclidean", "manhattan")
+        if path != "projection" and applies(path, metric, 2)
+    ],
+)
 def test_path_copes_with_tiny_tables_and_k_up_to_every_row(monkeypatch, path, metric):
     force(monkeypatch, path)
     rng = np.random.default_rng(1)
@@ -141,3 +155,17 @@ def test_the_chosen_path_agrees_with_brute_force(metric, width, rank):
     order = {"euclidean": 2, "manhattan": 1, "chebyshev": np.inf}[metric]
     for query, found in zip(queries[::20], distances[::20], strict=True):
         np.testing.assert_allclose(found, np.sort(np.linalg.norm(train - query, order, axis=1))[:6])
+
+
+@pytest.mark.parametrize("width", [1, 2, 3])
+@pytest.mark.parametrize("shape", ["noise", "far clusters", "long tails", "tiny", "huge"])
+def test_cells_take_over_from_many_queries_and_change_no_answer(monkeypatch, shape, width):
+    rows = SHAPES[shape](np.random.default_rng(width), (14_000, width))
+    train, queries = rows[:1000], rows[1000:]
+    asked, usual = [], Cells.pairs
+    monkeypatch.setattr(Cells, "pairs", lambda *given: asked.append(1) or usual(*given))
+    distances, _ = KNN(4).fit(train, np.zeros(len(train))).kneighbors(queries)
+    assert asked or shape != "noise"
+    unit = np.abs(train).max()
+    every = np.linalg.norm((train - queries[::5, None]) / unit, axis=2)
+    np.testing.assert_allclose(distances[::5], np.sort(every)[:, :4] * unit, rtol=2e-9)

@@ -4,41 +4,40 @@ import os
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from importlib import import_module
 from typing import Annotated, cast
 
 import typer
 
 from knncli import __version__
-from knncli.cli import audit, cv, evaluate, explain, fit, impute, inspect, neighbors, plot, predict
+from knncli.cli.classes import Command, Program
 from knncli.cli.declare import argument_help, as_typer_command
-from knncli.cli.help import Command, Program
 from knncli.errors import KnnError
 from knncli.report.messages import say
 
 # Typer does not export the class of all its usage errors, which has moved between versions.
 _BAD_USAGE = cast(type[typer.BadParameter], typer.BadParameter.__base__)
 
-app = typer.Typer(
-    cls=Program,
-    rich_markup_mode="markdown",
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-for command in (
-    fit.fit,
-    predict.predict,
-    evaluate.evaluate,
-    cv.cv,
-    audit.audit,
-    neighbors.neighbors,
-    impute.impute,
-    explain.explain,
-    plot.plot,
-    inspect.inspect,
-):
-    app.command(cls=Command, epilog=argument_help(command))(as_typer_command(command))
+# Each is a function in the module of the same name.
+COMMANDS = (
+    "fit", "predict", "evaluate", "cv", "audit", "neighbors", "impute", "explain", "plot",
+    "inspect",
+)  # fmt: skip
 
 
-@app.callback(invoke_without_command=True)
+def make_app(commands: Sequence[str] = COMMANDS) -> typer.Typer:
+    app = typer.Typer(
+        cls=Program,
+        rich_markup_mode="markdown",
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback(invoke_without_command=True)(_program)
+    for name in commands:
+        command = getattr(import_module(f"knncli.cli.{name}"), name)
+        app.command(cls=Command, epilog=argument_help(command))(as_typer_command(command))
+    return app
+
+
 def _program(
     context: typer.Context,
     version: Annotated[
@@ -59,7 +58,8 @@ def _program(
 
 def run(arguments: Sequence[str]) -> int:
     """Run a command line, and return its exit code."""
-    program = typer.main.get_command(app)
+    named = [name for name in arguments[:1] if name in COMMANDS]  # the others need not be built
+    program = typer.main.get_command(make_app(named or COMMANDS))
     if os.environ.get("_KNNCLI_COMPLETE"):  # a shell asks what may be typed next
         with suppress(SystemExit):
             program.main([], "knncli")

@@ -3,12 +3,12 @@
 import io
 import json
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from knncli.core.arrays import Mask
 from knncli.errors import KnnError, printable
@@ -77,13 +77,16 @@ class _ParquetAssembler(Assembler):
     """Row groups are of one size, whatever the batches were."""
 
     def __init__(self) -> None:
+        from pyarrow.parquet import ParquetWriter  # slow to load
+
         self._bytes = io.BytesIO()
-        self._writer: pq.ParquetWriter | None = None
+        self._open = partial(ParquetWriter, self._bytes)
+        self._writer: ParquetWriter | None = None
         self._waiting: list[pa.Table] = []
 
     def add(self, rendered: Rendered) -> bytes:
         table: pa.Table = rendered.body
-        self._writer = self._writer or pq.ParquetWriter(self._bytes, table.schema)
+        self._writer = self._writer or self._open(table.schema)
         try:
             self._waiting.append(table.cast(self._writer.schema))
         except pa.ArrowException as error:
@@ -123,7 +126,8 @@ class CsvRenderer(Renderer):
         columns = (self.fields(column.combine_chunks()) for column in table.columns)
         fields, guarded = zip(*columns, strict=True)
         parts = [*fields[:-1], _joined([fields[-1], "\n"])]
-        return Rendered(table.column_names, _bytes(_joined(parts, self.sep)), sum(guarded))
+        lines = _joined(parts, self.sep) if len(parts) > 1 else parts[0]
+        return Rendered(table.column_names, _bytes(lines), sum(guarded))
 
     def assembler(self) -> Assembler:
         return _HeadedAssembler(self)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knncli.core.arrays import Array, Floats, Ints, offsets, ranges
+from knncli.core.arrays import Array, Floats, Ints, Mask, offsets, ranges
 from knncli.core.predict.targets import Labels, Quantities, sum_by
 from knncli.core.predict.threshold import Threshold
 from knncli.core.search.decide import Blurred, Neighbours
@@ -330,12 +330,21 @@ class _Ballot:
 
     def winners(self, votes: Floats) -> Ints:
         leading = votes >= votes.max(axis=0) * (1 - TIE)
-        # Where one class leads, this is its slot. It is quicker than argmax down the short axis.
-        numbers = np.arange(len(votes), dtype=np.int16)[:, None]
-        slot = (leading * numbers).sum(axis=0, dtype=np.int16).astype(np.intp)
-        if len(tied := np.flatnonzero(leading.sum(axis=0, dtype=np.int16) > 1)):
-            leading, nearest = leading[:, tied], self._nearest[:, tied]
+        slot, tied = _only_leaders(leading)
+        if len(tied):
+            leading, nearest = leading.take(tied, axis=1), self._nearest.take(tied, axis=1)
             leading &= nearest * (1 - TIE) <= np.where(leading, nearest, np.inf).min(axis=0)
-            slot[tied] = np.where(leading, self.class_sizes[:, tied], -1).argmax(axis=0)
+            slot[tied], still = _only_leaders(leading)
+            if len(tied := tied[still]):
+                sizes = np.where(leading[:, still], self.class_sizes[:, tied], -1)
+                slot[tied] = sizes.argmax(axis=0)
         winners: Ints = self.classes[slot, np.arange(len(slot))]
         return winners
+
+
+def _only_leaders(leading: Mask) -> tuple[Ints, Ints]:
+    """Each query's slot, where just one leads, and the queries where several do."""
+    # This is quicker than argmax down the short axis.
+    numbers = np.arange(len(leading), dtype=np.int32)[:, None]
+    slot = (leading * numbers).sum(axis=0, dtype=np.int32).astype(np.intp)
+    return slot, np.flatnonzero(leading.sum(axis=0, dtype=np.int32) > 1)

@@ -2,10 +2,11 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from knncli.core.arrays import Floats, Ints, Points, row_maxima, row_spans, sum_rows
+from knncli.core.arrays import CHUNK, Floats, Ints, Points, row_maxima, row_spans, sum_rows
 from knncli.settings import METRICS
 
 TIE = 1e-9  # distances or votes this close, relatively, are equal
@@ -27,12 +28,19 @@ class Distance:
     def power(self) -> float:
         return METRICS[self.metric] or self.p
 
+    @cached_property
+    def _repeated_scales(self) -> Floats | None:
+        """Equal shapes divide faster than a short row that is broadcast. None if all are 1."""
+        if (self.scales == 1).all():
+            return None
+        return np.tile(self.scales, (CHUNK // len(self.scales) if len(self.scales) < 16 else 0, 1))
+
     def differences(self, rows: Points, queries: Points) -> Floats:
         """Signed differences, (pairs, columns): numbers first, then categories."""
         # Subtracting before scaling keeps small differences between huge values exact.
         numbers: Floats = np.subtract(rows.numbers, queries.numbers, dtype=np.float64)
-        if (self.scales != 1).any():
-            numbers /= self.scales
+        if (repeated := self._repeated_scales) is not None:
+            numbers /= repeated[: len(numbers)] if len(numbers) <= len(repeated) else self.scales
         if not len(self.mismatch):
             return numbers
         return np.hstack([numbers, (rows.codes != queries.codes) * self.mismatch])

@@ -3,11 +3,13 @@
 import math
 import threading
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
 
 from knncli.core.arrays import Points, column_extremes, spread_sample
+from knncli.core.search.cells import LONGEST_LIST, Cells
 from knncli.core.search.coordinates import SearchCoordinates
 from knncli.core.search.dense import Dense
 from knncli.core.search.flat import Flat
@@ -18,7 +20,7 @@ from knncli.core.search.kernels.manhattan import ManhattanKernel
 from knncli.core.search.kernels.packed import PackedKernel
 from knncli.core.search.kernels.product import ProductKernel
 from knncli.core.search.projection import Projection, worthwhile_directions
-from knncli.core.search.shortlist import Shortlist
+from knncli.core.search.shortlist import Crowded, Shortlist
 from knncli.core.search.signatures import Signatures
 from knncli.core.search.slabs import Slabs
 from knncli.core.search.splits import build_splits, coordinates
@@ -37,6 +39,8 @@ ROUNDING_REACH = (
     1.05  # times as far out as the furthest rows, from which queries fit no whole numbers
 )
 FLOAT32_REACH = 1000
+MOST_IN_CELLS = 20_000  # rows, since every worker makes its own lists
+QUERIES_FOR_CELLS = 12  # per row; by then the lists would have repaid their making
 TREE_CONTRAST = 0.2  # see `contrast`: a tree is tried below this
 ROUNDING_CONTRAST = 0.1  # and whole numbers, which blur near rows, above this
 
@@ -49,6 +53,7 @@ class Planner:
         self._rows = rows
         self._lock = threading.Lock()
         self._indexed: bool | None = None
+        self._may_use_cells = FEWEST_INDEXED <= rows.size <= MOST_IN_CELLS
         self._fallbacks: Iterator[Shortlist]
         self.shortlist: Shortlist
 
@@ -60,6 +65,9 @@ class Planner:
             if self._indexed is None or indexed > self._indexed:
                 self._fallbacks = shortlists(self._space, self._rows, sample, k, indexed=indexed)
                 self.shortlist, self._indexed = next(self._fallbacks), indexed
+            if self._may_use_cells and queries_so_far >= QUERIES_FOR_CELLS * self._rows.size:
+                self._may_use_cells = False
+                self.shortlist = with_cells(self.shortlist, self._space, self._rows, sample, k)
             return self.shortlist
 
     def observe(self, shortlist: Shortlist, wasted_pairs: float) -> None:
@@ -135,6 +143,22 @@ def with_slabs(tree: Tree, space: SearchCoordinates, rows: Rows, k: int) -> Shor
         if space.power == 2 and 0 < rows.width <= MOST_SPLIT
         else tree
     )
+
+
+def with_cells(
+    usual: Shortlist, space: SearchCoordinates, rows: Rows, sample: Points, k: int
+) -> Shortlist:
+    is_euclidean = space.power == 2 and not (space.is_stand_in or len(space.mismatch))
+    if (
+        is_euclidean
+        and 0 < rows.width <= 3
+        and (length := (k + 3) << rows.width) <= 2 * LONGEST_LIST
+    ):
+        with suppress(Crowded):
+            cells = Cells(usual, space, rows.numbers(slice(None)), min(length, LONGEST_LIST))
+            if cells.settles(sample, k) > 0.6:
+                return cells
+    return usual
 
 
 def _sweep(kernel: Kernel, k: int) -> Shortlist:

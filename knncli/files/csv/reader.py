@@ -54,9 +54,9 @@ def read_delimited(opened: OpenTable) -> Iterator[Batch | Block]:
         origin, layout, header_line, origin.located.parsable(request), reading.keeps_blank_rows
     )
     value_format = first_format(reading, request, layout.sep)
-    usual = BLOCK_BYTES // (4 if opened.is_streamed else 1)
+    usual = BLOCK_BYTES // (2 if opened.is_streamed else 1)
     full_size = min(max(usual, BYTES_PER_COLUMN * len(layout.header)), 8 * BLOCK_BYTES)
-    size, can_defer = max(full_size // 32, 1), False  # small at first, so that output starts early
+    size, can_defer = max(full_size // 64, 1), False  # small at first, so that output starts early
     while True:
         block, numbers = lines.take(size)
         size = min(8 * size, full_size)
