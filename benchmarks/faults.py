@@ -1,6 +1,7 @@
 """Plant faults in real tables, and count what audit and predict find and what they leave alone."""
 
 import json
+import re
 import subprocess
 from collections import defaultdict
 
@@ -13,6 +14,7 @@ from benchmarks.tune import KEPT_OUT
 
 MOST_ROWS = 6000
 BATCH = 500
+PAIRS = 4  # of columns that are broken in each table
 FOUND = ("Sentinels", "×60 slips", "Near-copies", "Target copies", "Zeroed", "Rescaled", "Swapped")
 FALSE = ("bad_cells", "near_duplicates", "False leaks", "Warnings on a split")
 
@@ -133,16 +135,17 @@ def on_feed(frame, numbers, options, rng):
         return run("predict", "model.npz", "new.csv", "-o", "ours.csv").stderr
 
     # A real value that training lacked, or one far outside its range, is rightly named.
-    alarms = [line for line in warnings(new).splitlines() if "drifted" in line or "stuck" in line]
+    alarms = re.findall("has drifted|is stuck|changed places", warnings(new))
     results = {"Warnings on a split": [len(alarms)], "Zeroed": [], "Rescaled": [], "Swapped": []}
     varied = [one for one in numbers if (new[one].fillna(0) != 0).mean() > 0.05]
     if len(varied) >= 2 and size == BATCH:
-        first, second = (varied[place] for place in rng.permutation(len(varied))[:2])
-        for title, changes in {
-            "Zeroed": {first: 0},
-            "Rescaled": {first: new[first] / 100},
-            "Swapped": {first: new[second], second: new[first]},
-        }.items():
-            said = warnings(new.assign(**changes))
-            results[title] = [any(f"'{column}'" in said for column in changes)]
+        for _ in range(PAIRS):
+            first, second = (varied[place] for place in rng.permutation(len(varied))[:2])
+            for title, changes in {
+                "Zeroed": {first: 0},
+                "Rescaled": {first: new[first] / 100},
+                "Swapped": {first: new[second], second: new[first]},
+            }.items():
+                said = warnings(new.assign(**changes))
+                results[title].append(any(f"'{column}'" in said for column in changes))
     return results

@@ -201,6 +201,24 @@ def test_predict_notices_a_broken_feed(cli, change, column, sign):
         assert done.err == ""
 
 
+def test_a_swap_of_columns_with_the_same_values_fails_the_drift_gate(cli, monkeypatch):
+    rng = np.random.default_rng(0)
+    a, b, noise, idle = rng.normal(size=(4, 3000))
+    frame = pd.DataFrame({"a": a, "b": b, "c": 50 + a + noise, "idle": idle, "y": a > b}).round(4)
+    frame[:1500].to_csv("t.csv", index=False)
+    cli("fit t.csv -t y")
+    monkeypatch.setattr("knncli.files.csv.reader.BLOCK_BYTES", 1 << 12)
+    job, new = "predict model.npz n.csv -o out.csv --max drift=0.1", frame[1500:]
+    new.to_csv("n.csv", index=False)
+    assert cli(job).err == ""
+    new.assign(a=new.b, b=new.a).to_csv("n.csv", index=False)
+    for command in (job, "audit n.csv --against model.npz --max drift=0.1"):
+        assert "Columns 'a' and 'b' seem to have changed places" in cli(command, code=3).err
+    cli(job, "--ignore a,b")
+    new.assign(c=100 - new.c).to_csv("n.csv", index=False)  # other correlations, but no swap
+    assert "changed places" not in cli(job, code=None).err
+
+
 def test_streamed_drift_is_the_kolmogorov_smirnov_statistic(cli, monkeypatch):
     rng = np.random.default_rng(0)
     old, new = rng.normal(size=3000), rng.normal(0.5, size=2000)

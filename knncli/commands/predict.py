@@ -13,7 +13,7 @@ import pyarrow as pa
 from knncli.commands.shared.context import Context
 from knncli.commands.shared.decisions import Bounds, decided
 from knncli.commands.shared.gates import Gate, all_passed, check_names, dead_column_gates, judge
-from knncli.commands.shared.monitoring import drift_warnings, stuck_warnings, watched_columns
+from knncli.commands.shared.monitoring import drift_warnings, fault_warnings, watched_columns
 from knncli.core.arrays import Array, Floats, Mask, spread_sample
 from knncli.core.diagnostics.drift import Drift, Histogram
 from knncli.core.predict.conformal import Intervals, Sets
@@ -114,7 +114,7 @@ def predict(
         assert histogram is not None
         drift = model.reference.compare(histogram, watched)
         reported = {place for _, place in statistics.warnings_by_sign(model.data, model.profile)}
-        warnings += stuck_warnings(model, drift) + drift_warnings(drift, reported)
+        warnings += fault_warnings(model, drift) + drift_warnings(drift, reported)
         writer.finish(warnings)
         verdicts = judge(gates, feed_metrics(statistics, drift)) + dead_column_gates(
             gates, model, statistics

@@ -6,7 +6,7 @@ import numpy as np
 
 from knncli.commands.audit.findings import Findings, Unseen
 from knncli.commands.shared.context import Context
-from knncli.commands.shared.monitoring import Watched, stuck_warnings
+from knncli.commands.shared.monitoring import Watched, fault_warnings
 from knncli.core.arrays import Array, Points
 from knncli.core.diagnostics.bad_cells import find_bad_cells
 from knncli.core.diagnostics.check import RowCheck
@@ -57,7 +57,7 @@ def compare(
         len(rows),
     )
     findings.drift = _drift(model, rows.points, rows.target, watched)
-    context.warnings.extend(stuck_warnings(model, findings.drift))
+    context.warnings.extend(fault_warnings(model, findings.drift))
 
     if rows.target is not None:
         values, present = np.nan_to_num(rows.target), ~np.isnan(rows.target)

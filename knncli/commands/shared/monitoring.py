@@ -23,15 +23,21 @@ def watched_columns(model: Model, ignored: tuple[str, ...]) -> Watched:
     return [None if name in found.values() else name for name in names]
 
 
-def stuck_warnings(model: Model, drift: Drift) -> list[str]:
-    return capped(
-        [
-            f"Column {quoted(one.name)} is stuck: every row has {quoted(value)}. "
-            "If that is right, use --ignore."
-            for one in drift.stuck
-            if (value := model.schema.measured[one.place].spelled(one.stuck_on or 0))
-        ]
-    )
+def fault_warnings(model: Model, drift: Drift) -> list[str]:
+    """Of the columns that are stuck or swapped."""
+    stuck = [
+        f"Column {quoted(one.name)} is stuck: every row has {quoted(value)}. "
+        "If that is right, use --ignore."
+        for one in drift.stuck
+        if (value := model.schema.measured[one.place].spelled(one.stuck_on or 0))
+    ]
+    swapped = [
+        f"Columns {quoted(one.name)} and {quoted(one.swapped_with)} seem to have changed places: "
+        "each has the values that the other had in training."
+        for one in drift.columns
+        if one.swapped_with is not None and one.name < one.swapped_with
+    ]
+    return capped(stuck + swapped)
 
 
 def drift_warnings(drift: Drift, reported: set[int]) -> list[str]:
@@ -44,6 +50,7 @@ def drift_warnings(drift: Drift, reported: set[int]) -> list[str]:
             if drift.new.rows >= FEWEST_STUCK
             and (one.drift or 0) > NOTABLE_DRIFT
             and one.stuck_on is None
+            and one.swapped_with is None
             and one.place not in reported
         ]
     )

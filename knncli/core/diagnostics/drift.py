@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knncli.core.arrays import Array, Floats, Ints, Points, offsets, spread_sample
+from knncli.core.arrays import Array, Floats, Ints, Points, merged_sample, offsets, spread_sample
+from knncli.core.diagnostics.swaps import find_swaps
 from knncli.core.profile import sorted_columns
 
 MOST_KNOTS = 512  # in a column; fewer in a very wide table
@@ -15,6 +16,8 @@ MOST_CELLS = 2_000_000  # of the training rows that stand for them all
 FEWEST_SAMPLED = 2000  # rows
 FEWEST_STUCK = 50  # rows
 STUCK_CHANCE = 1e-6
+SWAP_ROWS = 512  # new ones that are looked at for a swap
+MOST_SWAP_COLUMNS = 64
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,7 @@ class Histogram:
     levels: Ints  # each category column's unseen values, and then its levels
     low: Floats  # (number columns,)
     high: Floats
+    sample: Array  # a few whole rows' numbers
 
     def __add__(self, other: "Histogram") -> "Histogram":
         return Histogram(
@@ -34,6 +38,7 @@ class Histogram:
             self.levels + other.levels,
             np.fmin(self.low, other.low),
             np.fmax(self.high, other.high),
+            merged_sample(self.sample, self.rows, other.sample, other.rows, SWAP_ROWS),
         )
 
 
@@ -43,6 +48,7 @@ class ColumnDrift(NamedTuple):
     drift: float | None  # what is left of the gap beyond chance
     stuck_on: float | None  # the one value, or level, that every row has
     place: int  # numbers first, then categories
+    swapped_with: str | None = None
 
 
 @dataclass(frozen=True)
@@ -75,13 +81,15 @@ class Reference:
         # A gap sorts above every number, so the last knot counts them.
         self.knots = np.column_stack([quantiles, np.full(len(ordered), np.nan)])
         self._sizes = np.array(level_counts, np.intp) + 1
-        self.training = self._counted(ordered, training.codes[rows])
+        sample = _sample(training.numbers, FEWEST_SAMPLED)
+        self.training = self._counted(ordered, training.codes[rows], sample)
 
     def count(self, points: Points) -> Histogram:
         """A category's code outside its levels is an unseen value."""
-        return self._counted(sorted_columns(points.numbers), points.codes)
+        sample = _sample(points.numbers, SWAP_ROWS)
+        return self._counted(sorted_columns(points.numbers), points.codes, sample)
 
-    def _counted(self, ordered: Array, codes: Array) -> Histogram:
+    def _counted(self, ordered: Array, codes: Array, sample: Array) -> Histogram:
         below = np.empty((len(ordered), 2, self.knots.shape[1]), np.intp)
         for values, knots, counts in zip(
             ordered.astype(np.float64, copy=False), self.knots, below, strict=True
@@ -94,7 +102,8 @@ class Reference:
         if len(codes):
             low, high = ordered[:, 0], ordered[np.arange(len(ordered)), below[:, 0, -1] - 1]
         levels = np.bincount(places.ravel(), minlength=self._sizes.sum())
-        return Histogram(len(codes), below, levels, low.astype(np.float64), high.astype(np.float64))
+        low, high = low.astype(np.float64), high.astype(np.float64)
+        return Histogram(len(codes), below, levels, low, high, sample)
 
     def levels_of(self, histogram: Histogram, place: int) -> Ints:
         category = place - len(self.knots)
@@ -105,7 +114,7 @@ class Reference:
         tested = [
             (place, name) for place, name in enumerate(names) if name is not None and new.rows
         ]
-        columns = []
+        columns, swaps = [], self._swaps(new, names)
         for place, name in tested:
             measure = self._number if place < len(self.knots) else self._category
             gap, value, usual = measure(new, place)
@@ -115,8 +124,16 @@ class Reference:
             if place < len(self.knots) and (rest := self._apart_from_mode(new, place)):
                 other = beyond_chance(rest[0], len(tested) + others, *rest[1:])
                 gap, drift = (rest[0], other) if (other or 0) > (drift or 0) else (gap, drift)
-            columns.append(ColumnDrift(name, gap, drift, value if is_stuck else None, place))
+            drift, stuck_on = 1.0 if place in swaps else drift, value if is_stuck else None
+            columns.append(ColumnDrift(name, gap, drift, stuck_on, place, swaps.get(place)))
         return Drift(self, new, worst_first(columns))
+
+    def _swaps(self, new: Histogram, names: Sequence[str | None]) -> dict[int, str | None]:
+        """By place: the name of the column that it has changed places with."""
+        places = [at for at in range(new.sample.shape[1]) if names[at] is not None]
+        found = find_swaps(self.training.sample[:, places], new.sample[:, places])
+        partners = {places[one]: names[places[other]] for one, other in found.items()}
+        return {at: name for at, name in partners.items() if name != names[at]}  # not in a vector
 
     def _number(self, new: Histogram, place: int) -> tuple[float, float, float]:
         """The Kolmogorov-Smirnov statistic; any value that all rows share, and its usual share."""
@@ -159,6 +176,12 @@ class Reference:
         """A training share, allowing for the luck of its sample."""
         rows = self.training.rows
         return float(min(share + 3 * math.sqrt(share * (1 - share) / rows) + 3 / rows, 1))
+
+
+def _sample(numbers: Array, most: int) -> Array:
+    """Of no columns, where there are too few or too many to look for a swap."""
+    is_used = 3 <= numbers.shape[1] <= MOST_SWAP_COLUMNS
+    return numbers[spread_sample(len(numbers), most)] if is_used else np.empty((0, 0))
 
 
 def worst_first(columns: list[ColumnDrift]) -> list[ColumnDrift]:
