@@ -47,6 +47,12 @@ def projection(space, rows, k):
     return Projection(rows, directions, lambda points: plan.tree_maker(space, points)(kernel))
 
 
+def staged(space, rows, k):
+    tree = trees(space, rows)(plan.float_kernels(space)[0])
+    tree._is_staged = True
+    return tree
+
+
 def cells(space, rows, k):
     usual = trees(space, rows)(plan.float_kernels(space)[1])
     return Cells(usual, space, rows.numbers(slice(None)), 64)
@@ -69,6 +75,7 @@ PATHS = {
     "slabs": lambda space, rows, k: plan.with_slabs(
         trees(space, rows)(plan.float_kernels(space)[0]), space, rows, k
     ),
+    "staged tree": staged,
     "cells": cells,
     "rounded": rounded,
     "projection": projection,

@@ -34,6 +34,7 @@ MOST_SPLIT = 64  # columns that a tree may split
 FEWEST_DENSE = 15  # neighbours, for a sweep that keeps all its values
 MOST_DENSE = 20_000  # rows
 FEWEST_MIXED_IN_TREE = 10_000  # rows
+LONG_MIXED = 25_000  # rows
 TREE_COST = 2500  # nanoseconds per query, which no tree over categories beats by much
 ROUNDING_REACH = (
     1.05  # times as far out as the furthest rows, from which queries fit no whole numbers
@@ -108,11 +109,9 @@ def shortlists(
             yield rival
     nearness, trees = contrast(space, known, inside), None
     is_splittable = rows.width <= MOST_SPLIT or space.power == 2
-    if (
-        nearness < TREE_CONTRAST
-        and is_splittable
-        and (numbers_only or rows.size >= FEWEST_MIXED_IN_TREE)
-    ):
+    # The probe sees a thousand rows. In a far longer table, many more share a query's categories.
+    is_promising = nearness < TREE_CONTRAST or (not numbers_only and rows.size >= LONG_MIXED)
+    if is_promising and is_splittable and (numbers_only or rows.size >= FEWEST_MIXED_IN_TREE):
         trees = tree_maker(space, Points(rows.numbers(slice(None)), rows.codes))
     may_round = space.power == 1 or (
         nearness > ROUNDING_CONTRAST and not trees and (is_near or space.power != 2)

@@ -10,16 +10,46 @@ its gap is one mismatch. The leaves that remain are swept by the kernel.
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 
-from knncli.core.arrays import Floats, Ints, Points, group_order, offsets, ranges, row_maxima, spans
+from knncli.core.arrays import (
+    Floats,
+    Ints,
+    Points,
+    group_order,
+    offsets,
+    ranges,
+    row_maxima,
+    run_starts,
+    spans,
+)
 from knncli.core.search.coordinates import SearchCoordinates
 from knncli.core.search.kernels.base import KernelMaker, Rows
-from knncli.core.search.shortlist import MOST_PAIRS, Candidates, Pairs, Shortlist, refuse_crowd
+from knncli.core.search.shortlist import (
+    MOST_PAIRS,
+    Candidates,
+    Crowded,
+    Pairs,
+    Shortlist,
+    refuse_crowd,
+)
 from knncli.core.search.splits import Splits, coordinates
 
+FEWEST_STAGED = 24  # leaves per query
+FIRST_STAGE = 0.7  # of the first radius
 TILE_WIDTHS = np.array([2, 8, 16, 32, 48, 64, 96, 128])
+
+
+class _Visits(NamedTuple):
+    """The pairs of a query and a leaf that are still to be swept."""
+
+    candidates: Candidates
+    query: Ints
+    leaf: Ints
+    every_leaf: Ints  # with those swept already
 
 
 class Tree(Shortlist):
@@ -29,7 +59,7 @@ class Tree(Shortlist):
         self, space: SearchCoordinates, rows: Rows, splits: Splits, make_kernel: KernelMaker
     ) -> None:
         self._space = space
-        self._splits = splits
+        self._splits, self._is_staged = splits, False
         self._kernel = make_kernel(rows.reordered(splits.order))
 
     @property
@@ -43,7 +73,54 @@ class Tree(Shortlist):
         return splits.start[home]
 
     def pairs(self, queries: Points, k: int, radius: Floats | None) -> Pairs:
-        candidates, query, leaf = self._visits(queries, k, radius)
+        visits = self._staged_visits if self._is_staged and radius is None else self._visits
+        candidates, query, leaf, _ = visits(queries, k, radius)
+        self._sweep(candidates, query, leaf)
+        query, row = candidates.tighten()
+        return Pairs(query, self._splits.order[row], candidates.radius)
+
+    def prunes(self, queries: Points, k: int) -> bool:
+        """Set `cost` from a few sample queries, and say whether it beats a flat sweep's."""
+        splits = self._splits
+        queries = queries[: max(1, MOST_PAIRS // len(splits.start))]
+        leaf = self._visits(queries, k, None).every_leaf
+        if len(leaf) > FEWEST_STAGED * len(queries):
+            with suppress(Crowded):
+                fewer = self._staged_visits(queries, k, None).every_leaf
+                self._is_staged = len(fewer) < 0.8 * len(leaf)
+                leaf = fewer if self._is_staged else leaf
+        rows = int((splits.stop - splits.start)[leaf].sum())
+        self.cost = (150 * len(leaf) + 1.5 * rows * self._kernel.cost) / len(queries)
+        return self.cost < self._kernel.size * self._kernel.cost
+
+    def _start(self, queries: Points, k: int, radius: Floats | None) -> tuple[Candidates, Floats]:
+        """Candidates with a first radius, and the queries' positions."""
+        position = coordinates(queries, self._space, self._splits.width)
+        candidates = Candidates(self._kernel, queries, k, radius)
+        if radius is None:
+            candidates.shrink(self._kth_near_home(candidates, self._splits.descend(position), k))
+        return candidates, position
+
+    def _visits(self, queries: Points, k: int, radius: Floats | None) -> _Visits:
+        candidates, position = self._start(queries, k, radius)
+        query, leaf = self._walk(position, candidates.radius)
+        return _Visits(candidates, query, leaf, leaf)
+
+    def _staged_visits(self, queries: Points, k: int, radius: Floats | None) -> _Visits:
+        """Sweep the nearest leaves at once. That shrinks the radius, which rules out more others."""
+        candidates, position = self._start(queries, k, radius)
+        near_query, near_leaf = self._walk(position, FIRST_STAGE * candidates.radius)
+        self._sweep(candidates, near_query, near_leaf)
+        candidates.tighten()
+        query, leaf = self._walk(position, candidates.radius)
+        size = len(self._splits.start)
+        # A pair that has been swept sorts just before its repeat.
+        keys = np.concatenate([(near_query * size + near_leaf) * 2, (query * size + leaf) * 2 + 1])
+        keys.sort()
+        query, leaf = np.divmod(keys[run_starts(keys >> 1) & (keys & 1 > 0)] >> 1, size)
+        return _Visits(candidates, query, leaf, np.concatenate([near_leaf, leaf]))
+
+    def _sweep(self, candidates: Candidates, query: Ints, leaf: Ints) -> None:
         splits = self._splits
         for leaves, who in self._tiles(query, leaf):
             starts, stops = splits.start[leaves, None], splits.stop[leaves, None]
@@ -52,26 +129,6 @@ class Tree(Shortlist):
             ):
                 rows = starts[span] + np.arange((stops[span] - starts[span]).max())
                 candidates.admit(np.where(rows < stops[span], rows, -1), who[span])
-        query, row = candidates.tighten()
-        return Pairs(query, splits.order[row], candidates.radius)
-
-    def prunes(self, queries: Points, k: int) -> bool:
-        """Set `cost` from a few sample queries, and say whether it beats a flat sweep's."""
-        queries = queries[: max(1, MOST_PAIRS // len(self._splits.start))]
-        _, _, leaf = self._visits(queries, k, None)
-        rows = int((self._splits.stop - self._splits.start)[leaf].sum())
-        self.cost = (150 * len(leaf) + 1.5 * rows * self._kernel.cost) / len(queries)
-        return self.cost < self._kernel.size * self._kernel.cost
-
-    def _visits(
-        self, queries: Points, k: int, radius: Floats | None
-    ) -> tuple[Candidates, Ints, Ints]:
-        """Candidates with a first radius, and the (query, leaf) pairs that it cannot rule out."""
-        position = coordinates(queries, self._space, self._splits.width)
-        candidates = Candidates(self._kernel, queries, k, radius)
-        if radius is None:
-            candidates.shrink(self._kth_near_home(candidates, self._splits.descend(position), k))
-        return candidates, *self._walk(position, candidates.radius)
 
     def _kth_near_home(self, candidates: Candidates, home: Ints, k: int) -> Floats:
         """An upper bound on each query's k-th value, from the rows in and beside its own leaf."""
