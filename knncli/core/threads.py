@@ -45,6 +45,16 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> l
             pool.shutdown(wait=False, cancel_futures=True)
 
 
+def started(work: Callable[[], Result]) -> Callable[[], Result]:
+    """Begin one thread's work beside the caller's, if there is a core. The result waits for it."""
+    if thread_count() == 1:
+        return work
+    pool = ThreadPoolExecutor(1, initializer=limit_threads, initargs=(1,))
+    future = pool.submit(work)
+    pool.shutdown(wait=False)
+    return future.result
+
+
 class once(Generic[Result]):  # noqa: N801 (a decorator)
     """A `cached_property` that is computed once, however many threads ask for it first.
 

@@ -18,11 +18,12 @@ from knncli.core.diagnostics.label_issues import (
 )
 from knncli.core.diagnostics.near_duplicates import find_near_duplicates, surroundings
 from knncli.core.diagnostics.outliers import find_outliers
-from knncli.core.diagnostics.repeats import find_conflicts, find_repeats
+from knncli.core.diagnostics.repeats import Repeats, find_conflicts, find_repeats
 from knncli.core.diagnostics.telling import columns_apart
 from knncli.core.predict.predictor import Predictor
 from knncli.core.predict.targets import Labels, Targets
 from knncli.core.search.searcher import Searcher
+from knncli.core.threads import started
 from knncli.core.transforms.fitting import fit_pipeline
 from knncli.errors import KnnError, listed
 from knncli.settings import Settings
@@ -42,24 +43,31 @@ def examine(context: Context, findings: Findings, data: Dataset) -> None:
     context.progress("Finding neighbours", None)
     settings = Settings(k=min(Settings.k, len(rows) - 1))
     pipeline = fit_pipeline(rows.points, settings)
+    if rows.target is None:
+        _check_features(
+            findings, data, Searcher(rows.points, pipeline, settings.metric, settings.p)
+        )
+        return
+    targets = replace(data.targets, values=rows.target)
+    plain = Predictor(rows.points, targets, pipeline, settings)
+    learned = started(lambda: focused(plain))  # which can use only one core
+    repeats = _check_features(findings, data, plain.searcher)
+    checks["conflicts"] = find_conflicts(repeats, targets.values)
+    findings.leaks = leaking_columns(data)
+    checks["label_issues"] = found = find_label_issues(learned(), targets)
+    _warn_of_overlap(targets, data.schema.classes, found, context.warnings)
+
+
+def _check_features(findings: Findings, data: Dataset, searcher: Searcher) -> Repeats:
+    rows, checks = findings.rows, findings.checks
     checks["bad_cells"] = find_bad_cells(rows.numeric, len(rows))
     checks["duplicates"] = repeats = find_repeats(rows.points, rows.positions)
     checks["missing"] = RowCheck("missing", any_in_row(replace(data, points=rows.points).missing()))
-
-    if rows.target is None:
-        searcher = Searcher(rows.points, pipeline, settings.metric, settings.p)
-    else:
-        targets = replace(data.targets, values=rows.target)
-        plain = Predictor(rows.points, targets, pipeline, settings)
-        checks["label_issues"] = found = find_label_issues(focused(plain), targets)
-        checks["conflicts"] = find_conflicts(repeats, targets.values)
-        findings.leaks, searcher = leaking_columns(data), plain.searcher
-        _warn_of_overlap(targets, data.schema.classes, found, context.warnings)
-
     around = surroundings(searcher, searcher.index.duplicates.distinct)
     checks["near_duplicates"] = find_near_duplicates(searcher, around, repeats, rows.positions)
     checks["outliers"] = outliers = find_outliers(searcher, around)
     findings.apart = columns_apart(searcher, np.flatnonzero(outliers.flags))
+    return repeats
 
 
 def _warn_of_overlap(

@@ -107,7 +107,7 @@ class Tree(Shortlist):
         return _Visits(candidates, query, leaf, leaf)
 
     def _staged_visits(self, queries: Points, k: int, radius: Floats | None) -> _Visits:
-        """Sweep the nearest leaves at once. That shrinks the radius, which rules out more others."""
+        """Sweep the nearest leaves first, since that shrinks the radius for the others."""
         candidates, position = self._start(queries, k, radius)
         near_query, near_leaf = self._walk(position, FIRST_STAGE * candidates.radius)
         self._sweep(candidates, near_query, near_leaf)

@@ -149,7 +149,8 @@ def powered_distances(
     in the components.
     """
     width = training.numbers.shape[1]
-    weighted, codes = training.numbers[rows] * weights[:width], training.codes[:, rows]
+    weighted, codes = training.numbers.take(rows, axis=0), training.codes.take(rows, axis=1)
+    weighted *= weights[:width]
     costs = weights[width:] ** power
     unequal = (
         (codes[:, :anchors, None] != codes[:, None, :])
@@ -175,8 +176,9 @@ def powered_distances(
         if power == 1:
             return np.concatenate([gaps @ gradient.ravel(), by_category]), by_category[:0]
         # An anchor's gradients sum to zero, which removes one term.
-        pull = 2 * (gradient.sum(axis=0)[:, None] * placed - gradient.T @ placed[:anchors])
-        pull[:anchors] -= 2 * gradient @ placed
+        pull = 2 * gradient.sum(axis=0)[:, None] * placed
+        pull -= gradient.T @ (2 * placed[:anchors])
+        pull[:anchors] -= 2 * (gradient @ placed)
         by_component = weighted.T @ pull if components is not None else pull[:0]
         by_number = (
             (by_component * components).sum(axis=1)

@@ -47,11 +47,13 @@ class Terminal(Page):
             table.add_column(_text(title), justify="right" if is_right else "left", overflow="fold")
         for row in cells:
             table.add_row(*row)
+        segments = []
         for line in self._console.render_lines(table, pad=False):
             while line and not line[-1].text.strip():
                 line.pop()
             line[-1:] = [Segment(last.text.rstrip(), last.style) for last in line[-1:]]
-            self._console.print(Segments([*line, Segment.line()]), end="")
+            segments += [*line, Segment.line()]
+        self._console.print(Segments(segments), end="")
 
     def columns_that_fit(self, rows: Sequence[Sequence[Cell]]) -> int:
         widths = (
