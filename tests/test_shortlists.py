@@ -8,7 +8,7 @@ from reference import Reference
 
 from knncli import KNN
 from knncli.core.arrays import Points
-from knncli.core.search import plan
+from knncli.core.search import join, plan
 from knncli.core.search.cells import Cells
 from knncli.core.search.dense import Dense
 from knncli.core.search.flat import Flat
@@ -16,7 +16,10 @@ from knncli.core.search.kernels.chebyshev import ChebyshevKernel
 from knncli.core.search.kernels.manhattan import ManhattanKernel
 from knncli.core.search.kernels.packed import PackedKernel
 from knncli.core.search.projection import Projection, principal_directions
+from knncli.core.search.searcher import Searcher
 from knncli.core.search.signatures import Signatures
+from knncli.core.transforms.fitting import fit_pipeline
+from knncli.settings import Settings
 
 SHAPES = {
     "noise": lambda rng, size: rng.normal(size=size),
@@ -176,3 +179,23 @@ def test_cells_take_over_from_many_queries_and_change_no_answer(monkeypatch, sha
     unit = np.abs(train).max()
     every = np.linalg.norm((train - queries[::5, None]) / unit, axis=2)
     np.testing.assert_allclose(distances[::5], np.sort(every)[:, :4] * unit, rtol=2e-9)
+
+
+@pytest.mark.parametrize("block", [40, 60, 150, 400])  # an odd and an even number of them, and one
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_self_join_gives_the_reference_neighbours(monkeypatch, shape, block):
+    force(monkeypatch, "flat32")
+    monkeypatch.setattr(plan, "FEWEST_JOINED", 0)
+    monkeypatch.setattr(plan, "JOINED_WIDTH", 0)
+    monkeypatch.setattr(join, "BLOCK", block)
+    asked, usual = [], join.SelfJoin.pairs
+    monkeypatch.setattr(join.SelfJoin, "pairs", lambda *given: asked.append(1) or usual(*given))
+    rows = SHAPES[shape](np.random.default_rng(block), (300, 7))
+    points = Points.of_numbers(rows)
+    searcher = Searcher(points, fit_pipeline(points, Settings(scale="none")), "euclidean", 2)
+    found = searcher.nearest(np.arange(len(rows)), 4).rows
+    assert asked or shape not in ("noise", "grid", "duplicates")
+    reference = Reference(rows.tolist(), [0] * len(rows), k=5)
+    for row in range(0, len(rows), 3):
+        others = [one for one in reference.neighbours(rows[row].tolist()) if one != row]
+        assert found[row].tolist() == others[:4]

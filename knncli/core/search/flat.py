@@ -18,7 +18,7 @@ MOST_QUERIES = 16_384  # per block
 
 class Flat(Shortlist):
     def __init__(self, kernel: Kernel, k: int) -> None:
-        self._kernel = kernel
+        self.kernel = kernel
         # Large groups mean fewer minima to sift, small ones fewer rows to open again.
         self._group = 2 ** int(
             np.clip(np.log2(kernel.size / (k * (0.6 * kernel.width + 4))) / 2, 1, 5)
@@ -29,7 +29,7 @@ class Flat(Shortlist):
         self.cost = kernel.cost * kernel.size
 
     def pairs(self, queries: Points, k: int, radius: Floats | None) -> Pairs:
-        kernel, count = self._kernel, len(queries)
+        kernel, count = self.kernel, len(queries)
         candidates = Candidates(kernel, queries, k, radius)
         whole = self._group * kernel.lanes  # a tile's rows must fill groups and lanes
         grouped_rows = kernel.size // whole * whole
@@ -44,7 +44,7 @@ class Flat(Shortlist):
         return Pairs(*candidates.tighten(), candidates.radius)
 
     def _sweep(self, candidates: Candidates, tiles: list[slice], k: int) -> None:
-        kernel, group, count = self._kernel, self._group, len(candidates.radius)
+        kernel, group, count = self.kernel, self._group, len(candidates.radius)
         strides = np.array([(tile.stop - tile.start) // group for tile in tiles])
         first_rows = np.concatenate(
             [tile.start + np.arange(stride) for tile, stride in zip(tiles, strides, strict=True)]

@@ -24,6 +24,7 @@ from knncli.core.search.decide import Blurred, Neighbours, Pool, decide, with_po
 from knncli.core.search.distances import TIE, Distance
 from knncli.core.search.duplicates import Duplicates, find_duplicates
 from knncli.core.search.far import FarPools
+from knncli.core.search.join import SelfJoin
 from knncli.core.search.kernels.base import Rows
 from knncli.core.search.pools import LevelPools, Pooled
 from knncli.core.search.scan import scan
@@ -147,7 +148,7 @@ class Index:
             if scanning:
                 near = scan(self.points, self.distance, queries[block], k)
             else:
-                near = self._neighbours(queries[block], k, own(block))
+                near = self._neighbours(queries[block], k, own(block), join)
             collector.put(block, reduce(near, block))
 
         is_open = np.ones(len(queries), bool)
@@ -165,6 +166,7 @@ class Index:
                 blocks = (
                     [rest] if scanning else [rest[one] for one in self._blocks(open_queries, k)]
                 )
+                join = None if left_out is None else self._join(queries, k, left_out)
                 parallel_map(partial(run, attempt=by_shortlist), blocks)
         return collector.result
 
@@ -224,11 +226,26 @@ class Index:
             order, min(-(-len(queries) // (size * threads)) * threads, len(queries))
         )
 
-    def _neighbours(self, queries: Points, k: int, own: Ints | None) -> Neighbours:
+    def _join(self, queries: Points, k: int, own: Ints) -> SelfJoin | None:
+        groups = len(self.duplicates.distinct)
+        are_the_rows = len(own) > 0.8 * groups and all(
+            np.array_equal(queries.numbers[span], self.points.numbers[own[span]])
+            for span in row_spans(len(own), queries.width)
+        )
+        return self._planner.self_join(min(k + 1, groups)) if are_the_rows else None
+
+    def _neighbours(
+        self, queries: Points, k: int, own: Ints | None, join: SelfJoin | None
+    ) -> Neighbours:
         shortlist, placed = self._planner.shortlist, self._space.transform(queries)
         groups = min(k + (own is not None), len(self.duplicates.distinct))
 
-        query, row, covered = self._shortlisted(shortlist, placed, groups, None)
+        if join and own is not None:
+            distinct = self.duplicates.distinct
+            query, row, covered = join.pairs(distinct.searchsorted(self.duplicates.first[own]))
+            row = distinct[row]
+        else:
+            query, row, covered = self._shortlisted(shortlist, placed, groups, None)
         distance = self.distance.of_pairs(self.points, row, queries, query)
         neighbours = decide(len(queries), query, row, distance, self.duplicates, own)
         reach = neighbours.kth_distance(k)

@@ -13,6 +13,7 @@ from knncli.core.search.cells import LONGEST_LIST, Cells
 from knncli.core.search.coordinates import SearchCoordinates
 from knncli.core.search.dense import Dense
 from knncli.core.search.flat import Flat
+from knncli.core.search.join import SelfJoin
 from knncli.core.search.kernels.base import Kernel, KernelMaker, Rows
 from knncli.core.search.kernels.chebyshev import ChebyshevKernel
 from knncli.core.search.kernels.columns import ColumnKernel
@@ -40,6 +41,8 @@ ROUNDING_REACH = (
     1.05  # times as far out as the furthest rows, from which queries fit no whole numbers
 )
 FLOAT32_REACH = 1000
+FEWEST_JOINED = 8000  # rows
+JOINED_WIDTH = 5  # columns per neighbour; with fewer, keeping candidates costs more than it saves
 MOST_IN_CELLS = 20_000  # rows, since every worker makes its own lists
 QUERIES_FOR_CELLS = 12  # per row; by then the lists would have repaid their making
 TREE_CONTRAST = 0.2  # see `contrast`: a tree is tried below this
@@ -70,6 +73,21 @@ class Planner:
                 self._may_use_cells = False
                 self.shortlist = with_cells(self.shortlist, self._space, self._rows, sample, k)
             return self.shortlist
+
+    def self_join(self, k: int) -> SelfJoin | None:
+        """For a search by nearly all the rows themselves, if it beats the current shortlist."""
+        rows, space, usual = self._rows, self._space, self.shortlist
+        is_large = rows.size >= FEWEST_JOINED and rows.width >= JOINED_WIDTH * (k + 5)
+        is_plain = not (space.is_stand_in or len(space.mismatch))
+        if (
+            is_large
+            and is_plain
+            and isinstance(usual, Flat)
+            and isinstance(usual.kernel, ProductKernel)
+        ):
+            with suppress(Crowded):
+                return SelfJoin(usual.kernel, rows, k)
+        return None
 
     def observe(self, shortlist: Shortlist, wasted_pairs: float) -> None:
         """Move to a more precise shortlist when margins admit too many useless pairs per query."""

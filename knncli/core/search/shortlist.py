@@ -71,8 +71,11 @@ class Candidates:
         slot = hit // rows.shape[1]
         query, row = who.take(slot), rows.take(hit + (slot // who.shape[1] - slot) * rows.shape[1])
         real = np.flatnonzero((query | row) >= 0)
-        self._found.append((query[real], row[real], value[real]))
-        self._found_count += len(real)
+        self.add(query[real], row[real], value[real])
+
+    def add(self, query: Ints, row: Ints, value: Array) -> None:
+        self._found.append((query, row, value))
+        self._found_count += len(query)
         if self._found_count > 2 * MOST_PAIRS and len(self.radius) > 1:
             self.tighten()
 
