@@ -155,3 +155,25 @@ def test_a_window_of_far_rows_ties_with_the_kth(monkeypatch, pooled_queries, off
     assert model.kneighbors(new[:5])[1].tolist() == [
         reference.neighbours(query) for query in new[:5].tolist()
     ]
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_rows_on_the_edge_of_a_far_tie_are_decided_as_if_all_were_listed(
+    monkeypatch, pooled_queries, seed
+):
+    rng = np.random.default_rng(seed)
+    train, new = (rng.normal(size=(size, 3)).round(1 + seed % 3) for size in (3000, 30))
+    train[:200], train[-1, 0] = train[200:400], 9 * (seed % 2)  # copies, and a row far ahead
+    new[:, 0] += rng.choice([3e9, -4e9, 5e9]) * rng.uniform(1, 1 + seed % 5 / 20, len(new))
+    labels, k = rng.integers(4, size=len(train)), int(rng.integers(2, 12))
+
+    def answers():
+        model = KNN(k, weights=["uniform", "distance"][seed % 4 // 2]).fit(train, labels)
+        return model.predict(new), *model.kneighbors(new), model.predict_proba(new)
+
+    *found, shares = answers()
+    assert sum(pooled_queries) > len(new)
+    monkeypatch.setattr(far, "FEWEST_POOLED", 10**9)
+    *listed, listed_shares = answers()
+    assert all(map(np.array_equal, found, listed))
+    assert shares == pytest.approx(listed_shares, rel=1e-8)

@@ -136,10 +136,8 @@ class Neighbours:
 
     def nearest_rows(self, k: int) -> Nearest:
         """Among tied rows the earliest comes first."""
-        if self.pool and self.pool.only_for:
-            raise Blurred
         if self.pool:
-            return self.unpooled(k).nearest_rows(k)
+            return self._nearest_in_pools(self.pool, k)
         _, stop, _ = self.last_places(k)
         begins_tie = _tie_starts(self.query, self.distance)
         entry = ranges(self.starts, stop - self.starts)
@@ -158,6 +156,22 @@ class Neighbours:
         first = offsets(np.bincount(self.query[entry], minlength=self.size))
         picks = first[:, None] + np.arange(k)
         return Nearest(self.distance[entry[picks]], row[picks])
+
+    def _nearest_in_pools(self, pool: Pool, k: int) -> Nearest:
+        if pool.only_for is None:
+            return self.unpooled(k).nearest_rows(k)
+        if pool.only_for != k:
+            raise Blurred
+        # Not all of a pool ties with the nearest row, so more of it is taken until no row that is
+        # left could come before the last pick.
+        rows, starts, sizes = pool.pools.derived(self.duplicates, self._distinct_members)
+        named, most = self.row[self.stops - 1], 4 * k
+        while True:
+            found = self.unpooled(most).nearest_rows(k)
+            first_left = rows.take(starts[named] + most, mode="clip")
+            if ((found.rows[:, -1] < first_left) | (sizes[named] <= most)).all():
+                return found
+            most *= 4
 
 
 def _tie_starts(query: Ints, distance: Floats) -> Mask:

@@ -1,8 +1,8 @@
 """Pools for queries from so far away that distances which differ still tie.
 
 The tolerance of a tie grows with the distance. From a billion ranges away it takes in every row,
-and from less far, the rows with the last values in the far column. Such a pool is used only where
-the corners of the rows' box prove that its rows tie with the k-th, and that no other row does.
+and from less far, the rows with the last values in the far column. The corners of the rows' box
+prove which rows tie with the k-th, and which do not. The few that they leave in doubt are listed.
 """
 
 from collections.abc import Callable, Iterator
@@ -13,12 +13,12 @@ import numpy as np
 from knncli.core.arrays import Floats, Ints, Points, column_extremes, row_maxima
 from knncli.core.search.coordinates import SearchCoordinates
 from knncli.core.search.distances import TIE, Distance
-from knncli.core.search.duplicates import Duplicates, find_duplicates
-from knncli.core.search.pools import FEWEST_POOLED, Pooled, far_corner
+from knncli.core.search.duplicates import Duplicates
+from knncli.core.search.pools import FEWEST_POOLED, Pooled, Runs, far_corner
 from knncli.core.threads import once
 
 FAR = 30  # times a typical row's distance from the centre
-LEAST_SHARE = 0.02  # of the rows, in a pool that few other queries may share
+MOST_POOLS = 256  # on one face, since each takes a pass over the rows
 
 
 class FarPools:
@@ -41,47 +41,54 @@ class FarPools:
         asked = np.flatnonzero(row_maxima(np.abs(placed)) > FAR)
         nearest, furthest = self._bounds(queries[asked], self._box)
         if (all_tie := np.isfinite(furthest) & (furthest * (1 - TIE) <= nearest)).any():
-            yield self._pooled(asked[all_tie], 0, 1, -np.inf, nearest[all_tie], None)
+            yield self._pooled(asked[all_tie], 0, -np.inf, nearest[all_tie])
         asked = asked[~all_tie]
         column = np.abs(placed[asked]).argmax(axis=1)
         faces = 2 * column + (placed[asked, column] > 0)
         for face in np.unique(faces).tolist():
-            yield from self._on_face(
-                queries, asked[faces == face], face // 2, 1 if face % 2 else -1, k
-            )
+            yield from self._on_face(queries, asked[faces == face], face, k)
 
-    def _on_face(
-        self, queries: Points, asked: Ints, column: int, sign: int, k: int
-    ) -> Iterator[Pooled]:
-        """Times `sign`, the column's values rise towards these queries."""
-        own, ordered = queries[asked], np.sort(sign * self._points.numbers[:, column].astype(float))
-        kth = ordered[-k]
-        first = ordered.searchsorted(
-            kth - TIE * (sign * own.numbers[:, column].astype(float) - kth)
-        ).clip(1, len(ordered) - k)
+    def _on_face(self, queries: Points, asked: Ints, face: int, k: int) -> Iterator[Pooled]:
+        """Rows are named by their rank in the far column, whose values rise towards the queries."""
+        own, (order, ordered) = queries[asked], self._ranking(face)
+        size, kth, theirs = len(order), ordered[-k], _towards(own, face)
+        edge = kth - TIE * (theirs - kth)
+        if ordered.searchsorted(edge.min()) > size - FEWEST_POOLED:
+            return
 
-        def at(values: Floats | float) -> tuple[Floats, Floats]:
+        def at(rank: Ints | int) -> tuple[Floats, Floats]:
             boxes = self._box[:, None].repeat(len(own), axis=1)
-            boxes[:, :, column] = sign * values
+            boxes[:, :, face // 2] = ordered[rank] * (1 if face % 2 else -1)
             return self._bounds(own, boxes)
 
-        has_few_values = np.count_nonzero(np.diff(ordered)) * FEWEST_POOLED < len(ordered)
-        fits = len(ordered) - first >= max(
-            FEWEST_POOLED, 0 if has_few_values else LEAST_SHARE * len(ordered)
+        # These ranks are guesses, which the bounds must then bear out.
+        low, high = at(size - k)
+        with np.errstate(invalid="ignore"):
+            doubt = 2 * (high - low + 4 * np.spacing(high)) * self._distance.scales[face // 2]
+        maybe, sure, top = (
+            ordered.searchsorted(one).clip(max=size - k)
+            for one in (edge - doubt, edge + doubt, kth - doubt)
         )
-        if not fits.any():
-            return
-        low, high = at(kth)
-        fits &= np.isfinite(high) & (sign * own.numbers[:, column].astype(float) > ordered[-1])
-        nearest, furthest = at(ordered[-1])[0], at(ordered[first])[1] * (1 - TIE)
-        fits &= (nearest >= high * (1 - TIE)) & (furthest <= low)
-        fits &= at(ordered[first - 1])[0] * (1 - TIE) > high
-        kinds = 2 * first + (furthest <= nearest)
-        for kind in np.unique(kinds[fits]).tolist():
-            these, least = fits & (kinds == kind), float(ordered[kind // 2])
-            yield self._pooled(
-                asked[these], column, sign, least, low[these], None if kind % 2 else k
-            )
+        furthest = at(sure)[1] * (1 - TIE)
+        fits = np.isfinite(high) & (theirs > ordered[-1]) & (furthest <= low)
+        fits &= (maybe == 0) | (at(maybe - 1)[0] * (1 - TIE) > high)
+
+        # Where the column has few values, a pool is usually clear-cut, and all its rows tie.
+        is_clear = fits & (maybe == sure) & (furthest <= at(size - 1)[0])
+        is_clear &= np.count_nonzero(np.diff(ordered)) * FEWEST_POOLED < size
+        for first in np.unique(sure[is_clear & (size - sure >= FEWEST_POOLED)]).tolist():
+            these = is_clear & (sure == first)
+            yield self._pooled(asked[these], face, float(ordered[first]), low[these])
+
+        step = max(size // MOST_POOLS, 32)
+        start = ordered.searchsorted(ordered[(-(-sure // step) * step).clip(max=size - 1)])
+        fits &= ~is_clear & (start >= sure) & (at(top - 1)[0] > high)
+        fits &= size - start >= np.maximum(2 * (size - top + start - maybe), FEWEST_POOLED)
+        lists = Runs(order, maybe, start - maybe), Runs(order, top, size - top)
+        for first in np.unique(start[fits]).tolist():
+            places = np.flatnonzero(fits & (start == first))
+            pooled = self._pooled(asked[places], face, float(ordered[first]), low[places])
+            yield pooled._replace(only_for=k, lists=[one.part(places) for one in lists])
 
     def _bounds(self, queries: Points, box: Floats) -> tuple[Floats, Floats]:
         nearest = queries.with_numbers(np.clip(queries.numbers, *box))
@@ -89,17 +96,33 @@ class FarPools:
             far_corner(box, queries), queries
         )
 
-    def _pooled(
-        self, asked: Ints, column: int, sign: int, least: float, distance: Floats, k: int | None
-    ) -> Pooled:
-        pools, row = self._division(column, sign, least)
-        return Pooled(asked, pools, np.full(len(asked), row), distance, False, k, [])
+    def _pooled(self, asked: Ints, face: int, least: float, distance: Floats) -> Pooled:
+        pools, row = self._division(face, least)
+        return Pooled(asked, pools, np.full(len(asked), row), distance, False, None, [])
 
     @once
-    def _division(self) -> Callable[[int, int, float], tuple[Duplicates, int]]:
+    def _ranking(self) -> Callable[[int], tuple[Ints, Floats]]:
         @lru_cache(4)
-        def divide(column: int, sign: int, least: float) -> tuple[Duplicates, int]:
-            is_in = sign * self._points.numbers[:, column].astype(float) >= least
-            return find_duplicates(Points.of_numbers(is_in[:, None] * 1.0)), int(is_in.argmax())
+        def rank(face: int) -> tuple[Ints, Floats]:
+            order = np.argsort(values := _towards(self._points, face))
+            return order, values[order]
+
+        return rank
+
+    @once
+    def _division(self) -> Callable[[int, float], tuple[Duplicates, int]]:
+        @lru_cache(4)
+        def divide(face: int, least: float) -> tuple[Duplicates, int]:
+            is_in = _towards(self._points, face) >= least
+            first = np.where(is_in, is_in.argmax(), is_in.argmin())
+            count = np.bincount(first, minlength=len(first))
+            return Duplicates(first, count, np.flatnonzero(count), is_in.astype(np.float64)), int(
+                is_in.argmax()
+            )
 
         return divide
+
+
+def _towards(points: Points, face: int) -> Floats:
+    """A face is 2 × a column, plus 1 for its upper side. These values rise towards it."""
+    return points.numbers[:, face // 2].astype(np.float64) * (1 if face % 2 else -1)

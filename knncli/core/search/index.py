@@ -196,15 +196,17 @@ class Index:
         def measure(query: Ints, row: Ints) -> Floats:
             return self.distance.of_pairs(self.points, row, queries, query)
 
-        query, row = pooled.listed(queries)
-        distance = measure(query, row)
-        near = distance * (1 - TIE) <= pooled.distance[query]
+        query, row = pooled.listed(self.duplicates)
+        distance, reach = measure(query, row), pooled.distance
+        if k := pooled.only_for:  # the nearest k are among those listed
+            reach = decide(len(queries), query, row, distance, self.duplicates, own).kth_distance(k)
+        near = distance * (1 - TIE) <= reach[query]
         listed = decide(len(queries), query[near], row[near], distance[near], self.duplicates, own)
         return with_pools(
             listed,
             Pool(pooled.pools, pooled.is_exact, pooled.only_for, measure),
             pooled.pool,
-            pooled.distance,
+            listed.distance[listed.stops - 1] if k else reach,
         )
 
     def _blocks(self, queries: Points, k: int) -> list[Ints]:

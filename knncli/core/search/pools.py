@@ -19,6 +19,7 @@ from knncli.core.arrays import (
     any_in_row,
     column_extremes,
     ranges,
+    run_starts,
     spread_sample,
 )
 from knncli.core.hashing import mixed, value_bits
@@ -52,6 +53,17 @@ class Keyed:
         return start, self._sorted.searchsorted(keys, "right") - start
 
 
+class Runs(NamedTuple):
+    """For each query, a run of `rows`."""
+
+    rows: Ints
+    start: Ints
+    sizes: Ints
+
+    def part(self, places: Ints) -> "Runs":
+        return Runs(self.rows, self.start[places], self.sizes[places])
+
+
 class Pooled(NamedTuple):
     """Some of the queries, and the pool of each."""
 
@@ -61,23 +73,25 @@ class Pooled(NamedTuple):
     distance: Floats
     is_exact: bool  # as in `Pool`
     only_for: int | None
-    lists: list[Keyed]  # whose matches may be nearer
+    lists: list[Runs]  # of rows that may be nearer, or that may tie though they are not in the pool
 
     def part(self, places: Ints) -> "Pooled":
         return self._replace(
-            asked=self.asked[places], pool=self.pool[places], distance=self.distance[places]
+            asked=self.asked[places],
+            pool=self.pool[places],
+            distance=self.distance[places],
+            lists=[one.part(places) for one in self.lists],
         )
 
-    def listed(self, queries: Points) -> tuple[Ints, Ints]:
-        """Pairs of a query and a row, each once."""
-        size, pairs = len(self.pools.first), [np.arange(0)]
-        for keyed in self.lists:
-            start, count = keyed.find(queries)
-            refuse_crowd(int(count.sum()), len(queries))
-            pairs.append(
-                np.arange(len(queries)).repeat(count) * size + keyed.rows[ranges(start, count)]
-            )
-        return np.divmod(np.unique(np.concatenate(pairs)), size)
+    def listed(self, groups: Duplicates) -> tuple[Ints, Ints]:
+        """Pairs of a query and a group of equal rows, each once."""
+        size, queries, pairs = len(groups.first), len(self.asked), [np.arange(0)]
+        for rows, start, count in self.lists:
+            refuse_crowd(int(count.sum()), queries)
+            named = groups.first[rows[ranges(start, count)]]
+            pairs.append(np.arange(queries).repeat(count) * size + named)
+        keys = np.sort(np.concatenate(pairs))
+        return np.divmod(keys[run_starts(keys)], size)
 
 
 class LevelPools:
@@ -133,7 +147,8 @@ class LevelPools:
     def find(self, queries: Points, k: int) -> Pooled:
         start, count = self._named.find(queries)
         pool = self._named.rows.take(start, mode="clip")
-        listed = sum(keyed.find(queries)[1] for keyed in self._lists)
+        lists = [Runs(keyed.rows, *keyed.find(queries)) for keyed in self._lists]
+        listed = sum(one.sizes for one in lists)
         fits = (count > 0) & (
             self._sizes[pool] >= np.maximum(2 * listed, max(FEWEST_POOLED, k + 1))
         )
@@ -144,8 +159,8 @@ class LevelPools:
         distance = self._distance.between(unlike, queries)
         if self._distance.power == math.inf:
             fits &= self._distance.between(far_corner(self._box, queries), queries) <= distance
-        asked = np.flatnonzero(fits)
-        return Pooled(asked, self._pools, pool[asked], distance[asked], True, None, self._lists)
+        every = Pooled(np.arange(len(queries)), self._pools, pool, distance, True, None, lists)
+        return every.part(np.flatnonzero(fits))
 
 
 def far_corner(box: Floats, queries: Points) -> Points:
