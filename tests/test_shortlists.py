@@ -199,3 +199,14 @@ def test_a_self_join_gives_the_reference_neighbours(monkeypatch, shape, block):
     for row in range(0, len(rows), 3):
         others = [one for one in reference.neighbours(rows[row].tolist()) if one != row]
         assert found[row].tolist() == others[:4]
+
+
+@pytest.mark.parametrize("shape", ["noise", "long tails", "outliers"])
+def test_manhattan_bytes_add_up_over_many_columns_and_long_tails(monkeypatch, shape):
+    force(monkeypatch, "rounded")
+    train, queries = np.split(SHAPES[shape](np.random.default_rng(0), (640, 150)), [600])
+    queries[:2] = train.max(axis=0), train.min(axis=0)
+    for asked in (queries, queries[2:]):
+        found, _ = KNN(5, "manhattan").fit(train, np.zeros(len(train))).kneighbors(asked)
+        every = np.abs(train - asked[:, None]).sum(axis=2)
+        np.testing.assert_allclose(found, np.sort(every)[:, :5])

@@ -11,7 +11,7 @@ which it is not.
 
 import numpy as np
 
-from knncli.core.arrays import Array, Floats, Ints, Points, spread_sample
+from knncli.core.arrays import Array, Floats, Ints, Points, spans, spread_sample
 from knncli.core.search.coordinates import GUESS_MARGIN, SearchCoordinates
 from knncli.core.search.kernels.base import Encoded, Kernel, Rows, fill_in_chunks, pairwise
 
@@ -19,6 +19,7 @@ STEPS = 60  # in a window: four values sum to a byte, and most small grids round
 FINE = 5  # steps in a typical cell's distance from its median, which is fine enough
 TAIL_SHARE = 0.08  # of the cells, at most
 LONGEST_TAIL = 16_000  # steps; pulling a value in to this moves no two apart
+TILE_COLUMNS = 64  # at once, so that several queries share each fetch of a wide table's rows
 
 
 class ManhattanKernel(Kernel):
@@ -43,10 +44,9 @@ class ManhattanKernel(Kernel):
 
         self._row_rounding = max(fill_in_chunks(rows.size, rows.width, fill))
         self._tail_sums = self._tails.sum(axis=0, dtype=np.int32)
-        is_short = STEPS * rows.width < 2**15 and not len(self._tails)
-        self.value_type = np.uint16 if is_short else np.int32
-        self._sum_type = np.min_scalar_type(max(STEPS * rows.width, 256))
-        self.tile_size = max((1 << 23) // rows.width, self.flat_rows)
+        self._most = STEPS * rows.width + int(self._tail_sums.max())  # apart from a query's tails
+        self.value_type = np.uint16 if self._most < 2**15 and not len(self._tails) else np.int32
+        self.tile_size = (1 << 23) // min(rows.width, TILE_COLUMNS)
         self.cost = 0.6 + 0.05 * rows.width
 
     def _round(self, numbers: Floats) -> tuple[Array, Floats]:
@@ -97,22 +97,26 @@ class ManhattanKernel(Kernel):
     def minima(self, queries: Encoded, rows: slice, who: slice, out: Array) -> None:
         assert queries.unpacked is not None
         asked = np.arange(who.start, who.stop)[None]
-        gaps = pairwise(np.subtract, self._bytes, rows, queries.numbers, asked)[:, 0]
-        gaps = np.abs(gaps, out=gaps).view(np.uint8)
-        for _ in range(2):  # add in fours first, since widening is the dear step
-            gaps, others = gaps[: len(gaps) // 2], gaps[len(gaps) // 2 :]
-            gaps += others
-        values = np.add.reduce(gaps, dtype=self._sum_type)
-        if len(self._tails):
-            values = values + self._tail_sums[rows]
-            tails = queries.unpacked[who, self.width :]
-            if most := np.count_nonzero(tails, axis=1).max():
-                columns = np.argpartition(-tails, most - 1)[:, :most]
-                theirs = self._tails[columns, rows]
-                changes = theirs - np.take_along_axis(tails, columns, 1)[..., None]
-                np.abs(changes, out=changes)
-                changes -= theirs  # which are in the sums already
-                values += np.add.reduce(changes, axis=1, dtype=np.int32)
+        tails = queries.unpacked[who, self.width :]
+        is_short = self._most + tails.sum(axis=1).max() < 2**16
+        values = self._tail_sums[rows].astype(np.uint16 if is_short else np.int32)
+        for part in spans(len(self._bytes), TILE_COLUMNS):
+            gaps = pairwise(np.subtract, self._bytes[part], rows, queries.numbers[part], asked)[
+                :, 0
+            ]
+            gaps = np.abs(gaps, out=gaps).view(np.uint8)
+            for _ in range(2):  # add in fours first, since widening is the dear step
+                gaps, others = gaps[: len(gaps) // 2], gaps[len(gaps) // 2 :]
+                gaps += others
+            values = values + np.add.reduce(gaps, dtype=np.uint16)
+        if most := np.count_nonzero(tails, axis=1).max():
+            columns = np.argpartition(-tails, most - 1)[:, :most]
+            theirs = self._tails[columns, rows]
+            changes = theirs - np.take_along_axis(tails, columns, 1)[..., None]
+            np.abs(changes, out=changes)
+            changes -= theirs  # which are in the sums already
+            changes = changes.view(np.uint16) if is_short else changes  # which wraps round alike
+            values += np.add.reduce(changes, axis=1, dtype=values.dtype)
         out[..., 0] = np.minimum.reduce(values.reshape(len(values), -1, len(out)), axis=1).T
 
 
