@@ -1,5 +1,6 @@
 """evaluate and cv."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from test_answer import cells, mixed_table
 from knncli.core.predict.targets import Labels
 from knncli.core.selection import folds
 from knncli.files.csv import reader as delimited
+from knncli.report.page import figure
 
 
 def noisy(rng, size, classes):
@@ -235,3 +237,12 @@ def test_cv_saves_the_selected_setting_unless_a_gate_fails(cli):
         one["metrics"]["macro_f1"] for one in report["results"]
     )
     assert cli("inspect best.npz --json").json["settings"] == report["best"]["settings"]
+
+
+@pytest.mark.parametrize("room", [1 << 23, 3000])
+def test_a_grid_that_puts_probabilities_off_reports_the_same_best(cli, monkeypatch, room):
+    monkeypatch.setattr("knncli.core.selection.validation.MOST_PREDICTIONS", room)
+    job = "cv", SAMPLES / "penguins-train.csv", "-t species -k 1..9 --weights uniform,distance"
+    metrics, text = cli(*job, "--json").json["metrics"], cli(*job).out
+    for name in ("roc_auc", "brier", "log_loss"):
+        assert re.search(rf"{name} +{re.escape(figure(metrics[name]))}", text)

@@ -10,6 +10,7 @@ from knncli.core.arrays import Points
 from knncli.core.predict.predictor import Predictor
 from knncli.core.predict.targets import Labels, Quantities
 from knncli.core.search import far, index
+from knncli.core.search.by_level import ByLevel
 from knncli.core.search.distances import Distance
 from knncli.core.transforms.fitting import fit_pipeline, with_learned_metric
 from knncli.settings import Settings
@@ -177,3 +178,22 @@ def test_rows_on_the_edge_of_a_far_tie_are_decided_as_if_all_were_listed(
     *listed, listed_shares = answers()
     assert all(map(np.array_equal, found, listed))
     assert shares == pytest.approx(listed_shares, rel=1e-8)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_rare_levels_beside_numbers_agree_with_the_reference(monkeypatch, seed):
+    asked, usual = [], ByLevel.pairs
+    monkeypatch.setattr(ByLevel, "pairs", lambda *given: asked.append(1) or usual(*given))
+    rng, metric = np.random.default_rng(seed), ["euclidean", "manhattan"][seed % 2]
+    levels, values = [[900], [3, 900], [2000, 800]][seed % 3], [[10**6], [999, 50, 9]][seed // 6]
+    train, new = table(rng, 3000, levels, values), table(rng, 1100, [n + 9 for n in levels], values)
+    new.codes[:3, -1], new.numbers[3:6, 0] = -1, 1.234567e11
+    settings = Settings(k=int(rng.integers(1, 12)), metric=metric, scale="range")
+    targets = Quantities(np.zeros(len(train)))
+    searcher = Predictor(train, targets, fit_pipeline(train, settings), settings).searcher
+    found = searcher.nearest(new, settings.k).rows
+    assert asked
+    reference = Reference(
+        cells(train), [0] * len(train), k=settings.k, metric=metric, scale="range"
+    )
+    assert found[:20].tolist() == [reference.neighbours(query) for query in cells(new[:20])]

@@ -297,7 +297,7 @@ def wandering(days=140):
     rng = np.random.default_rng(0)
     day = pd.date_range("2024-01-01", periods=days).repeat(5)
     level = 3 * np.sin(np.arange(days) / 7).repeat(5)
-    y = level + 10 * (day.dayofweek >= 5) + rng.normal(size=len(day)) / 10
+    y = level + 10 * (day.day_of_week >= 5) + rng.normal(size=len(day)) / 10
     return pd.DataFrame({"day": day, "x": rng.normal(size=len(day)), "y": y}).round(
         {"x": 3, "y": 3}
     )

@@ -47,7 +47,16 @@ def cv(
         open_picture(own.plot, context) as draw,
         open_reports(reports.report, context) as publish,
     ):
-        result = cv(context, columns, grid, folding, selection, gates, own.output)
+        result = cv(
+            context,
+            columns,
+            grid,
+            folding,
+            selection,
+            gates,
+            own.output,
+            only_ranks=not common.json,
+        )
         saved_as = own.output if all_passed(result.gates) else None
         show = partial(show_validation, result=result, saved_as=saved_as)
         draw(drawing := partial(draw_validation, result=result))

@@ -58,12 +58,20 @@ class Outcome:
     std: Metrics  # across folds
 
     @classmethod
-    def of(cls, trial: Trial, objective: Objective) -> "Outcome":
-        metrics, std = objective.metrics(trial.pooled), {}
-        for name in metrics:
+    def of(cls, trial: Trial, objective: Objective, *, is_best: bool = False) -> "Outcome":
+        """A trial that put probabilities off has only the ranked figure, unless it is the best."""
+        scores, std = trial.in_full() if is_best else trial.pooled, {}
+        metrics = objective.metrics(scores)
+        names = [objective.name] if trial.unscored else list(metrics)
+        for name in names:
             values = [value for fold in trial.by_fold if (value := fold[name]) is not None]
             std[name] = statistics.pstdev(values) if len(values) > 1 else None
-        return cls(trial.settings, trial.pooled, metrics, std)
+        return cls(
+            trial.settings,
+            scores,
+            metrics if is_best else {one: metrics[one] for one in names},
+            std,
+        )
 
 
 @dataclass(frozen=True)
@@ -112,7 +120,10 @@ def cv(
     selection: Selection,
     gates: Gates,
     path: str | None,
+    *,
+    only_ranks: bool,
 ) -> Validation:
+    """`only_ranks` says that the other metrics are wanted of the best setting alone."""
     settings = planned_settings(context, columns, grid)
     if folding.folds == LEAVE_ONE_OUT and (selection.group or selection.time or selection.tune):
         raise UsageError(
@@ -138,9 +149,18 @@ def cv(
             trial, tuned = _tune_each(problem, splits, tuner, advance)
             trials = [trial]
         else:
-            trials, tuned = cross_validate(problem, settings, splits, objective, advance), []
+            trials, tuned = (
+                cross_validate(
+                    problem, settings, splits, objective, advance, only_ranks=only_ranks
+                ),
+                [],
+            )
         outcomes = [Outcome.of(trial, objective) for trial in trials]
-        ranked = sorted(outcomes, key=lambda one: objective.shortfall_of(one.metrics))
+        order = sorted(
+            range(len(trials)), key=lambda at: objective.shortfall_of(outcomes[at].metrics)
+        )
+        outcomes[order[0]] = Outcome.of(trials[order[0]], objective, is_best=True)
+        ranked = [outcomes[at] for at in order]
         verdicts = judge(gates, score_metrics(ranked[0].scores, data.schema.classes))
         if output and all_passed(verdicts):
             model = (

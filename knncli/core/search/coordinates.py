@@ -1,6 +1,7 @@
 """The coordinates in which shortlists work: centred, scaled and safe to square in float32."""
 
 import math
+from copy import copy
 
 import numpy as np
 
@@ -30,6 +31,11 @@ class SearchCoordinates:
         self.mismatch = distance.mismatch
         self.power, self._stretch = _stand_in(distance.power, points.width)
         self.is_stand_in = self.power != distance.power
+
+    def without(self, category: int) -> "SearchCoordinates":
+        other = copy(self)
+        other.mismatch = np.delete(self.mismatch, category)
+        return other
 
     def transform(self, points: Points) -> Points:
         with np.errstate(over="ignore", under="ignore"):

@@ -28,10 +28,11 @@ from knncli.core.search.join import SelfJoin
 from knncli.core.search.kernels.base import Rows
 from knncli.core.search.pools import LevelPools, Pooled
 from knncli.core.search.scan import scan
-from knncli.core.search.shortlist import MOST_PAIRS, Crowded, Shortlist
+from knncli.core.search.shortlist import MOST_PAIRS, Crowded, Shortlist, refuse_crowd
 from knncli.core.threads import once, parallel_map, single_threaded_blas, thread_count
 
 POOLED_BLOCK = 4096  # queries
+VOTED_BLOCK = 4096  # in a smaller one, NumPy's calls are too short for threads to share
 LEAST_THREAD_WORK = 3e6  # nanoseconds; with less, threads only wait for each other
 # An array with one leading entry per query, or a named tuple of such arrays.
 Result = TypeVar("Result", bound=Array | tuple[Array, ...])
@@ -219,9 +220,8 @@ class Index:
             row_spans(len(queries), queries.width + 16, 1 << 19),
         )
         order = group_order(np.concatenate(keys), len(self.points))
-        size = max(
-            1, min(shortlist.block_size, MOST_PAIRS // (4 * groups), (1 << 21) // queries.width)
-        )
+        wanted = shortlist.block_size * max(VOTED_BLOCK // shortlist.block_size, 1)
+        size = max(1, min(wanted, MOST_PAIRS // (4 * groups), (1 << 21) // queries.width))
         shares = min(len(queries) / 32, len(queries) * shortlist.cost / LEAST_THREAD_WORK)
         threads = int(np.clip(shares, 1, thread_count()))
         return np.array_split(
@@ -278,6 +278,13 @@ class Index:
     def _shortlisted(
         self, shortlist: Shortlist, placed: Points, groups: int, radius: Floats | None
     ) -> tuple[Ints, Ints, Floats]:
-        with np.errstate(over="ignore"):
-            query, row, covered = shortlist.pairs(placed, groups, radius)
+        parts, count = [], -(-len(placed) // shortlist.block_size)
+        for span in spans(len(placed), -(-len(placed) // count)):
+            with np.errstate(over="ignore"):
+                own = shortlist.pairs(
+                    placed[span], groups, None if radius is None else radius[span]
+                )
+            parts.append(own._replace(query=own.query + span.start) if span.start else own)
+            refuse_crowd(sum(len(one.row) for one in parts), count)
+        query, row, covered = map(np.concatenate, zip(*parts, strict=True)) if count > 1 else own
         return query, self.duplicates.distinct[row] if self.duplicates.any else row, covered

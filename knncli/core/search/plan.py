@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 
 from knncli.core.arrays import Points, column_extremes, spread_sample
+from knncli.core.search.by_level import ByLevel, rare_levels, without
 from knncli.core.search.cells import LONGEST_LIST, Cells
 from knncli.core.search.coordinates import SearchCoordinates
 from knncli.core.search.dense import Dense
@@ -119,6 +120,11 @@ def shortlists(
         if directions is not None:
             yield Projection(rows, directions, lambda points: tree_maker(space, points)(kernels[0]))
 
+    is_additive = space.power in (1, 2) and not space.is_stand_in
+    if is_additive and (column := rare_levels(rows, known)) is not None:
+        yield from by_level(space, rows, sample, k, column)
+        return
+
     rival: Shortlist | None = None
     if 0 < len(space.mismatch) < 250 and space.power in (1, 2):
         rival = Signatures(space, rows)
@@ -160,6 +166,14 @@ def with_slabs(tree: Tree, space: SearchCoordinates, rows: Rows, k: int) -> Shor
         if space.power == 2 and 0 < rows.width <= MOST_SPLIT
         else tree
     )
+
+
+def by_level(
+    space: SearchCoordinates, rows: Rows, sample: Points, k: int, column: int
+) -> Iterator[Shortlist]:
+    rest = rows._replace(codes=np.delete(rows.codes, column, axis=1))
+    for others in shortlists(space.without(column), rest, without(sample, column), k, indexed=True):
+        yield ByLevel(space, rows, column, others)
 
 
 def with_cells(

@@ -21,8 +21,8 @@ class Counts:
         return cls(keys[starts], np.add.reduceat(weights[order], starts))
 
     def __add__(self, other: "Counts") -> "Counts":
-        if not len(self.keys):
-            return other
+        if not (len(self.keys) and len(other.keys)):
+            return self if len(self.keys) else other
         return Counts.of(
             np.concatenate([self.keys, other.keys]), np.concatenate([self.amounts, other.amounts])
         )

@@ -186,12 +186,13 @@ def no_scores(targets: Targets) -> Scores:
     )
 
 
-def score(truth: Targets, guess: Array, shares: Shares | None = None) -> Scores:
-    """Score one batch. Classes need their `shares`."""
+def score(truth: Targets, guess: Array | None, shares: Shares | None = None) -> Scores:
+    """Score one batch. The guesses of classes and their `shares` can be scored apart, and added."""
     if not isinstance(truth, Labels):
+        assert guess is not None
         return QuantityScores.of(truth, guess)
-    assert shares is not None
-    return ClassScores.of(truth, guess, ProbabilityScores.of(truth, shares))
+    own = ProbabilityScores.of(truth, shares) if shares else ProbabilityScores(truth.class_count)
+    return ClassScores(own) if guess is None else ClassScores.of(truth, guess, own)
 
 
 def baseline_score(truth: Targets, known: Targets) -> Scores:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import partial, reduce
 from itertools import groupby, product
 from operator import add
 
@@ -21,6 +21,8 @@ from knncli.core.transforms.fitting import fit_pipeline
 from knncli.settings import Settings
 
 MOST_PREDICTIONS = 1 << 23  # held at once
+# Offered a cell's probabilities, it says whether it has taken them, to be scored later.
+PutOff = Callable[[int, Targets, Shares], bool]
 
 
 @dataclass
@@ -30,10 +32,15 @@ class Trial:
     settings: Settings
     pooled: Scores
     by_fold: list[Metrics] = field(default_factory=list)
+    unscored: list[tuple[Targets, Shares]] = field(default_factory=list)  # probabilities
 
     def add(self, scores: Scores, objective: Objective) -> None:
         self.pooled += scores
         self.by_fold.append(objective.metrics(scores))
+
+    def in_full(self) -> Scores:
+        """The pooled scores, with those of any probabilities that were put off."""
+        return sum((score(truth, None, shares) for truth, shares in self.unscored), self.pooled)
 
 
 def cross_validate(
@@ -42,8 +49,22 @@ def cross_validate(
     splits: Sequence[Split] | None,
     objective: Objective,
     advance: Callable[[float], None],
+    *,
+    only_ranks: bool,
 ) -> list[Trial]:
-    """Without `splits`, leave one out. `advance` is told each share of the work as it is done."""
+    """Without `splits`, leave one out. `advance` is told each share of the work as it is done.
+
+    Scoring probabilities is a third of a grid's work. If the grid `only_ranks` its settings, by
+    another figure, as many as there is room for are put off until `Trial.in_full` is asked.
+    """
+    room = MOST_PREDICTIONS // 2 * (only_ranks and not objective.judges_probabilities)
+
+    def put_off(cells: list[Trial], cell: int, truth: Targets, shares: Shares) -> bool:
+        nonlocal room
+        if (room := room - len(shares.value)) > 0:
+            cells[cell].unscored.append((truth, shares))
+        return room > 0
+
     trials = {settings: Trial(settings, no_scores(problem.targets)) for settings in grid}
     searches = [list(same) for _, same in groupby(grid, lambda one: (one.metric, one.scale))]
     every: Sequence[Split | None] = splits or [None]
@@ -56,12 +77,13 @@ def cross_validate(
             predictor = Predictor(train.points, train.targets, pipeline, same[0])
             ks = sorted({one.k for one in same})
             weightings = list(dict.fromkeys(map(predictor.weighting_of, same)))
-            found = score_grid(predictor, queries, test.targets, ks, weightings)
-            by_cell = dict(zip(product(ks, weightings), found, strict=True))
-            for settings in same:
-                trials[settings].add(
-                    by_cell[settings.k, predictor.weighting_of(settings)], objective
-                )
+            by_cell = {(one.k, predictor.weighting_of(one)): trials[one] for one in same}
+            cells = [by_cell[cell] for cell in product(ks, weightings)]
+            found = score_grid(
+                predictor, queries, test.targets, ks, weightings, partial(put_off, cells)
+            )
+            for trial, scores in zip(cells, found, strict=True):
+                trial.add(scores, objective)
             advance(1 / len(every) / len(searches))
     return list(trials.values())
 
@@ -72,12 +94,13 @@ def score_grid(
     truth: Targets,
     ks: Sequence[int],
     weightings: Sequence[Weighting],
+    put_off: PutOff | None = None,
 ) -> list[Scores]:
     """For each k, in rising order, and then each weighting."""
     cells = len(ks) * len(weightings)
     per_query = min(ks[-1], truth.class_count) + 1 if isinstance(truth, Labels) else 1
     by_span = (
-        _score_span(predictor, queries[span], truth[span], ks, weightings)
+        _score_span(predictor, queries[span], truth[span], ks, weightings, put_off)
         for span in spans(len(truth), MOST_PREDICTIONS // (cells * per_query))
     )
     return reduce(lambda so_far, scores: list(map(add, so_far, scores)), by_span)
@@ -89,6 +112,7 @@ def _score_span(
     truth: Targets,
     ks: Sequence[int],
     weightings: Sequence[Weighting],
+    put_off: PutOff | None,
 ) -> list[Scores]:
     by_block: dict[int, list[Shares]] = {}
 
@@ -107,7 +131,8 @@ def _score_span(
 
     def scored(cell: int) -> Scores:
         shares = Shares.joined([block[cell] for block in blocks]) if blocks[0] else None
-        return score(truth, guesses[cell], shares)
+        is_put_off = shares and put_off and put_off(cell, truth, shares)
+        return score(truth, guesses[cell], None if is_put_off else shares)
 
     return [scored(cell) for cell in range(len(guesses))]
 

@@ -33,6 +33,8 @@ def level_texts(cells: pa.Array, value_format: ValueFormat) -> tuple[pa.Array, I
 
 def _meaning(text: str, decimal: str | None = ".") -> Hashable:
     """What two spellings of one value have in common."""
+    if text[:1].isalpha():  # as most are, which then need no pattern
+        return text.casefold()
     pointed = text.replace(",", ".") if decimal == "," else text
     if clock := _CLOCK.fullmatch(text):
         return tuple(Decimal(part or 0) for part in clock.groups())
