@@ -219,6 +219,17 @@ def test_a_swap_of_columns_with_the_same_values_fails_the_drift_gate(cli, monkey
     assert "changed places" not in cli(job, code=None).err
 
 
+def test_float32_is_no_drift_and_close_values_are_not_stuck(cli):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"rate": rng.choice([0.1, 0.2, 0.7], 600), "y": rng.integers(2, size=600)})
+    frame.assign(size=rng.uniform(1e9, 2e9, 600)).to_csv("t.csv", index=False)
+    cli("fit t.csv -t y")
+    new = frame.astype({"rate": "float32"}).assign(size=1.5e9 + rng.integers(9, size=600))
+    new.to_parquet("n.parquet")
+    cli("predict model.npz n.parquet --max drift=0 --ignore size")
+    cli("predict model.npz n.parquet --max stuck=0")
+
+
 def test_streamed_drift_is_the_kolmogorov_smirnov_statistic(cli, monkeypatch):
     rng = np.random.default_rng(0)
     old, new = rng.normal(size=3000), rng.normal(0.5, size=2000)

@@ -87,3 +87,20 @@ def test_a_typed_output_loses_no_digit(cli):
     assert first == '{"code": "007", "long": "9007199254740993", "count": 1, "size": 1.0}'
     lines = '{"text": "1", "x": 1}\n{"text": "2", "x": 2}\n'
     assert cli("impute --format jsonl", write("t.jsonl", lines.encode())).out == lines
+
+
+def test_a_parquet_categorical_is_still_one_afterwards(cli):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"x": rng.normal(size=60), "zone": rng.choice([10, 20, 70], 60)})
+    frame = frame.assign(plan=rng.choice(["a", "b"], 60), y=frame.x > 0)
+    frame = frame.astype({"zone": "category", "plan": "category"})
+    frame.loc[:5, ["zone", "plan"]] = None
+    frame.to_parquet("t.parquet")
+    cli("impute t.parquet -t y -o filled.parquet")
+    cli("impute t.parquet -t y -o filled.jsonl")
+    filled = pd.read_parquet("filled.parquet")
+    assert filled.plan.dtype == "category"
+    assert filled.zone[6:].tolist() == frame.zone[6:].tolist()
+    assert pd.read_json("filled.jsonl", lines=True).zone.tolist() == filled.zone.tolist()
+    features = cli("fit filled.parquet -t y --json").json["features"]
+    assert [one["kind"] for one in features] == ["number", "category", "category"]

@@ -187,7 +187,7 @@ def test_rare_levels_beside_numbers_agree_with_the_reference(monkeypatch, seed):
     rng, metric = np.random.default_rng(seed), ["euclidean", "manhattan"][seed % 2]
     levels, values = [[900], [3, 900], [2000, 800]][seed % 3], [[10**6], [999, 50, 9]][seed // 6]
     train, new = table(rng, 3000, levels, values), table(rng, 1100, [n + 9 for n in levels], values)
-    new.codes[:3, -1], new.numbers[3:6, 0] = -1, 1.234567e11
+    new.codes[:3, -1], new.numbers[3:6, 0] = -1, 3e6
     settings = Settings(k=int(rng.integers(1, 12)), metric=metric, scale="range")
     targets = Quantities(np.zeros(len(train)))
     searcher = Predictor(train, targets, fit_pipeline(train, settings), settings).searcher

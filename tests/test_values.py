@@ -429,3 +429,11 @@ def test_one_table_saved_in_many_ways_gives_one_answer_or_a_refusal(cli, monkeyp
             "fit -t y --weights distance -o other.npz", words, code=None if may_refuse else 0
         ).code:
             assert scored(cli("predict other.npz clean.csv --proba")) == expected
+
+
+def test_true_and_false_are_known_as_1_and_0(cli):
+    write("t.csv", "paid,y / True,a / False,b")
+    cli("fit t.csv -t y -k 1")
+    write("n.csv", "paid / 0 / 1 / TRUE / 1.0")
+    done = cli("predict model.npz n.csv")
+    assert (done.out.split(), done.err) == (["prediction", "b", "a", "a", "a"], "")

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from knncli.core.arrays import Array, Floats, Mask, run_starts, spans
 from knncli.core.threads import parallel_map
@@ -38,11 +39,11 @@ class Profile:
         return Profile(**{name: values[columns] for name, values in vars(self).items()})
 
 
-def sorted_columns(numbers: Array) -> Array:
+def sorted_columns(numbers: Array, dtype: DTypeLike | None = None) -> Array:
     """(columns, rows), missing values last. Sums over these do not depend on the rows' order."""
-    columns = np.empty(numbers.shape[::-1], np.promote_types(numbers.dtype, np.float32))
-    for span in spans(len(numbers), 2048):
-        columns[:, span] = numbers[span].T
+    columns = np.empty(numbers.shape[::-1], dtype or np.promote_types(numbers.dtype, np.float32))
+    for span in spans(len(numbers), 2048 if len(columns) < 16 else 256):  # what the cache holds
+        columns[:, span] = numbers[span].astype(columns.dtype, copy=False).T
     columns.sort()
     return columns
 

@@ -42,6 +42,14 @@ class PandasMetadata:
         )
 
 
+def with_categoricals_declared(schema: pa.Schema) -> pa.Schema:
+    """Parquet itself keeps the type only for a categorical of text."""
+    if not (own := [one for one in schema if pa.types.is_dictionary(one.type)]):
+        return schema
+    frame = pa.schema(own).empty_table().to_pandas()
+    return schema.with_metadata(pa.Schema.from_pandas(frame, preserve_index=False).metadata)
+
+
 def with_periods_as_text(table: pa.Table) -> list[pa.ChunkedArray]:
     """The columns. A pandas Period is stored as a count, and is spelled here as it is in CSV."""
     columns: list[pa.ChunkedArray] = table.columns

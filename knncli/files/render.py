@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from knncli.core.arrays import Mask
 from knncli.errors import KnnError, printable
+from knncli.files.pandas_metadata import with_categoricals_declared
 from knncli.table.parse.text import as_text
 
 ROW_GROUP_CELLS = 1 << 21
@@ -86,7 +87,7 @@ class _ParquetAssembler(Assembler):
 
     def add(self, rendered: Rendered) -> bytes:
         table: pa.Table = rendered.body
-        self._writer = self._writer or self._open(table.schema)
+        self._writer = self._writer or self._open(with_categoricals_declared(table.schema))
         try:
             self._waiting.append(table.cast(self._writer.schema))
         except pa.ArrowException as error:

@@ -7,7 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knncli.core.arrays import Array, Floats, Ints, Points, merged_sample, offsets, spread_sample
+from knncli.core.arrays import (
+    Array,
+    Floats,
+    Ints,
+    Points,
+    column_extremes,
+    merged_sample,
+    offsets,
+    spread_sample,
+)
 from knncli.core.diagnostics.swaps import find_swaps
 from knncli.core.profile import sorted_columns
 
@@ -75,35 +84,46 @@ class Reference:
         rows = spread_sample(
             len(training), max(MOST_CELLS // max(training.width, 1), FEWEST_SAMPLED)
         )
-        ordered, self._dates = sorted_columns(training.numbers[rows]).astype(np.float64), dates
-        count = min(len(rows), MOST_KNOTS, max(MOST_CELLS // 32 // max(len(ordered), 1), 32))
+        sample, self._dates = training[rows], dates
+        count = min(
+            len(rows), MOST_KNOTS, max(MOST_CELLS // 32 // max(sample.numbers.shape[1], 1), 32)
+        )
+        ordered = sorted_columns(sample.numbers)
         quantiles = ordered[:, np.linspace(0, len(rows) - 1, count).astype(np.intp)]
         # A gap sorts above every number, so the last knot counts them.
         self.knots = np.column_stack([quantiles, np.full(len(ordered), np.nan)])
+        # float32 sorts twice as fast, and takes 0.1 saved as float32 for 0.1. It must keep the
+        # knots apart.
+        with np.errstate(over="ignore", invalid="ignore"):
+            rounded = self.knots.astype(np.float32)
+            is_fine = np.array_equal(np.diff(rounded) > 0, np.diff(self.knots) > 0)
+            self._knots = rounded if is_fine else self.knots
+            ordered = ordered.astype(self._knots.dtype, copy=False)
         self._sizes = np.array(level_counts, np.intp) + 1
-        sample = _sample(training.numbers, FEWEST_SAMPLED)
-        self.training = self._counted(ordered, training.codes[rows], sample)
+        self.training = self._counted(ordered, sample, FEWEST_SAMPLED)
 
     def count(self, points: Points) -> Histogram:
         """A category's code outside its levels is an unseen value."""
-        sample = _sample(points.numbers, SWAP_ROWS)
-        return self._counted(sorted_columns(points.numbers), points.codes, sample)
+        with np.errstate(over="ignore"):
+            ordered = sorted_columns(points.numbers, self._knots.dtype)
+        return self._counted(ordered, points, SWAP_ROWS)
 
-    def _counted(self, ordered: Array, codes: Array, sample: Array) -> Histogram:
-        below = np.empty((len(ordered), 2, self.knots.shape[1]), np.intp)
-        for values, knots, counts in zip(
-            ordered.astype(np.float64, copy=False), self.knots, below, strict=True
-        ):
+    def _counted(self, ordered: Array, points: Points, sampled: int) -> Histogram:
+        below, codes = np.empty((len(ordered), 2, self.knots.shape[1]), np.intp), points.codes
+        for values, knots, counts in zip(ordered, self._knots, below, strict=True):
             counts[0], counts[1] = values.searchsorted(knots), values.searchsorted(knots, "right")
         places = np.where(codes < self._sizes - 1, np.maximum(codes + 1, 0), 0) + offsets(
             self._sizes
         )
-        low = high = np.full(len(ordered), np.nan)
+        ends = np.full((2, len(ordered)), np.nan)
         if len(codes):
-            low, high = ordered[:, 0], ordered[np.arange(len(ordered)), below[:, 0, -1] - 1]
+            ends[:] = ordered[:, 0], ordered[np.arange(len(ordered)), below[:, 0, -1] - 1]
+            alike = np.flatnonzero(ends[0] == ends[1])  # perhaps only after rounding
+            ends[:, alike] = column_extremes(points.numbers.take(alike, axis=1))
         levels = np.bincount(places.ravel(), minlength=self._sizes.sum())
-        low, high = low.astype(np.float64), high.astype(np.float64)
-        return Histogram(len(codes), below, levels, low, high, sample)
+        return Histogram(
+            len(codes), below, levels, ends[0], ends[1], _sample(points.numbers, sampled)
+        )
 
     def levels_of(self, histogram: Histogram, place: int) -> Ints:
         category = place - len(self.knots)
@@ -114,14 +134,14 @@ class Reference:
         tested = [
             (place, name) for place, name in enumerate(names) if name is not None and new.rows
         ]
-        columns, swaps = [], self._swaps(new, names)
+        columns, swaps, rests = [], self._swaps(new, names), self._apart_from_modes(new)
         for place, name in tested:
             measure = self._number if place < len(self.knots) else self._category
             gap, value, usual = measure(new, place)
             # Stuck, if so many rows alike would be all but impossible at the value's usual share.
             is_stuck = new.rows >= FEWEST_STUCK and usual**new.rows < STUCK_CHANCE / len(tested)
             drift = beyond_chance(gap, len(tested) + others, self.training.rows, new.rows)
-            if place < len(self.knots) and (rest := self._apart_from_mode(new, place)):
+            if rest := rests.get(place):
                 other = beyond_chance(rest[0], len(tested) + others, *rest[1:])
                 gap, drift = (rest[0], other) if (other or 0) > (drift or 0) else (gap, drift)
             drift, stuck_on = 1.0 if place in swaps else drift, value if is_stuck else None
@@ -143,25 +163,29 @@ class Reference:
         gap, value = float(np.abs(old - now).max()), float(new.low[place])
         if value != new.high[place] or now[0, -1] < 1:
             return gap, 0, 1
-        at = int(self.knots[place].searchsorted(value))
-        share = old[1, at] - old[0, at] if self.knots[place, at] == value else 0
+        with np.errstate(over="ignore"):
+            rounded = self._knots.dtype.type(value)
+        at = int(self._knots[place].searchsorted(rounded))
+        share = old[1, at] - old[0, at] if self._knots[place, at] == rounded else 0
         return gap, value, self._at_most(share)
 
-    def _apart_from_mode(self, new: Histogram, place: int) -> tuple[float, int, int] | None:
-        """The gap among the other rows of a column that is mostly one value, and their numbers."""
-        below, at_most = self.training.below[place]
-        at = int((at_most - below).argmax())
-        if 2 * (at_most - below)[at] <= self.training.rows or place in self._dates:
-            return None
-        shares, sizes = [], []
+    def _apart_from_modes(self, new: Histogram) -> dict[int, tuple[float, int, int]]:
+        """For a column that is mostly one value: the gap among its other rows, and how many."""
+        equal = self.training.below[:, 1] - self.training.below[:, 0]
+        places = np.flatnonzero(2 * equal.max(axis=1) > self.training.rows)
+        modes, shares, sizes = equal[places].argmax(axis=1), [], []
         for one in (self.training, new):
-            counts = one.below[place]
-            common = int(counts[1, at] - counts[0, at])
-            sizes.append(one.rows - common)
-            shares.append((counts - common * (counts >= counts[1, at])) / max(sizes[-1], 1))
-        return (
-            (float(np.abs(shares[0] - shares[1]).max()), sizes[0], sizes[1]) if all(sizes) else None
-        )
+            counts = one.below[places]
+            below, at_most = (one.below[places, side, modes][:, None, None] for side in (0, 1))
+            sizes.append(rest := one.rows - (at_most - below))
+            shares.append((counts - (at_most - below) * (counts >= at_most)) / np.maximum(rest, 1))
+        gaps = np.abs(shares[0] - shares[1]).max(axis=(1, 2))
+        every = zip(*(one.ravel().tolist() for one in (places, gaps, *sizes)), strict=True)
+        return {
+            at: (gap, old, now)
+            for at, gap, old, now in every
+            if old and now and at not in self._dates
+        }
 
     def _category(self, new: Histogram, place: int) -> tuple[float, float, float]:
         """The largest gap in a level's share, and the rest as for a number."""

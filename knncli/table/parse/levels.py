@@ -19,6 +19,7 @@ from knncli.table.parse.value_format import ValueFormat
 MISSING = ""  # the level of an empty cell
 UNSEEN = -1
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,4})?", re.ASCII)
+_TRUTHS = {"false": Decimal(0), "true": Decimal(1)}  # as databases export them
 _CLOCK = re.compile(r"(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))?", re.ASCII)
 
 
@@ -34,7 +35,7 @@ def level_texts(cells: pa.Array, value_format: ValueFormat) -> tuple[pa.Array, I
 def _meaning(text: str, decimal: str | None = ".") -> Hashable:
     """What two spellings of one value have in common."""
     if text[:1].isalpha():  # as most are, which then need no pattern
-        return text.casefold()
+        return _TRUTHS.get(folded := text.casefold(), folded)
     pointed = text.replace(",", ".") if decimal == "," else text
     if clock := _CLOCK.fullmatch(text):
         return tuple(Decimal(part or 0) for part in clock.groups())
