@@ -21,7 +21,7 @@ from knncli.core.diagnostics.swaps import find_swaps
 from knncli.core.profile import sorted_columns
 
 MOST_KNOTS = 512  # in a column; fewer in a very wide table
-MOST_CELLS = 2_000_000  # of the training rows that stand for them all
+MOST_CELLS = 1_000_000  # of the training rows that stand for them all
 FEWEST_SAMPLED = 2000  # rows
 FEWEST_STUCK = 50  # rows
 STUCK_CHANCE = 1e-6
@@ -86,7 +86,7 @@ class Reference:
         )
         sample, self._dates = training[rows], dates
         count = min(
-            len(rows), MOST_KNOTS, max(MOST_CELLS // 32 // max(sample.numbers.shape[1], 1), 32)
+            len(rows), MOST_KNOTS, max(MOST_CELLS // 16 // max(sample.numbers.shape[1], 1), 32)
         )
         ordered = sorted_columns(sample.numbers)
         quantiles = ordered[:, np.linspace(0, len(rows) - 1, count).astype(np.intp)]
