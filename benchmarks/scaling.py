@@ -97,6 +97,10 @@ def lone_category(rows):
     ).assign(shop=lambda frame: frame.shop.map("s{}".format))
 
 
+def many_shops(rows):
+    return generated(rows, 4).assign(shop=lone_category(rows).shop)
+
+
 def mixed(rows):
     return shuffled_columns(table("adult"), rows)
 
@@ -112,6 +116,7 @@ GROWING = {
     "explain, mixed": (mixed, 30_000, "explain model.npz new.csv"),
     "plot, mixed": (mixed, 30_000, "plot model.npz new.csv"),
     "audit, 11 categories": (categories, 10_000, "audit train.csv -t y"),
+    "predict, numbers and a category of many levels": (many_shops, 30_000, " ".join(PREDICT)),
     "cv, one category of many levels": (lone_category, 40_000, "cv train.csv -t y"),
     "cv, Chebyshev over categories": (categories, 40_000, "cv train.csv -t y --metric chebyshev"),
 }
@@ -140,7 +145,10 @@ def far_queries():
         for rows in (300_000, 100_000)
     )
     save(new, "ordinary.csv")
-    for scale, offsets in (("trimmed", [700, 1.7e9]), ("range", [700, 1e5, 1.7e9, 1e15])):
+    for scale, offsets in (
+        ("trimmed", [700, 1.7e9]),
+        ("range", [700, 1e5, 1.7e9, 5e9, 5.5e9, 1e15]),
+    ):
         fit(train, "--scale", scale)
         ordinary = measure(knncli("predict", "model.npz", "ordinary.csv", "-o", "ours.csv")).seconds
         for offset in offsets:

@@ -8,6 +8,7 @@ import pytest
 from conftest import PUBLIC_TABLES, needs_public_data, write
 
 from knncli.core.diagnostics.bad_cells import find_bad_cells
+from knncli.core.diagnostics.swaps import find_swaps
 from knncli.files.csv import reader as delimited
 
 
@@ -217,6 +218,15 @@ def test_a_swap_of_columns_with_the_same_values_fails_the_drift_gate(cli, monkey
     cli(job, "--ignore a,b")
     new.assign(c=100 - new.c).to_csv("n.csv", index=False)  # other correlations, but no swap
     assert "changed places" not in cli(job, code=None).err
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_amounts_that_share_a_long_tailed_scale_do_not_seem_swapped(seed):
+    rng = np.random.default_rng(seed)
+    rows = rng.normal(size=(2500, 1)) @ rng.normal(size=(1, 30)) + rng.normal(size=(2500, 30)) / 2
+    rows *= np.exp(1.5 * rng.normal(size=(2500, 1)))
+    assert find_swaps(rows[:2000], rows[2000:]) == {}
+    assert find_swaps(rows[:2000], rows[2000:2025].repeat(20, axis=0)) == {}
 
 
 def test_float32_is_no_drift_and_close_values_are_not_stuck(cli):

@@ -197,3 +197,11 @@ def test_rare_levels_beside_numbers_agree_with_the_reference(monkeypatch, seed):
         cells(train), [0] * len(train), k=settings.k, metric=metric, scale="range"
     )
     assert found[:20].tolist() == [reference.neighbours(query) for query in cells(new[:20])]
+
+
+def test_a_tied_vote_from_far_away_is_broken_as_the_reference_does():
+    train, query = np.arange(1000.0)[:, None], [1.995e11]
+    labels = ((train >= 796) & (train < 880) | (train >= 982)).ravel().astype(int)
+    winner, shares = Reference(train.tolist(), labels.tolist(), k=5).classify(query)
+    assert shares[0] == pytest.approx(shares[1])
+    assert KNN().fit(train, labels).predict([query]).tolist() == [winner]

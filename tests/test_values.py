@@ -437,3 +437,7 @@ def test_true_and_false_are_known_as_1_and_0(cli):
     write("n.csv", "paid / 0 / 1 / TRUE / 1.0")
     done = cli("predict model.npz n.csv")
     assert (done.out.split(), done.err) == (["prediction", "b", "a", "a", "a"], "")
+    write("t.csv", "paid,y / True,a / 1,b / x,c")  # where both occur, each keeps its own
+    cli("fit t.csv -t y -k 1 --categorical paid")
+    write("n.csv", "paid / TRUE / 1.0")
+    assert cli("predict model.npz n.csv").out.split() == ["prediction", "a", "b"]

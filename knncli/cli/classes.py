@@ -7,7 +7,7 @@ from typer.core import TyperCommand, TyperGroup
 
 
 def _untyped(parameter: Any) -> Any:
-    """Help shows no Python type for it, and its text is passed on as it was typed."""
+    """The same parameter, with no Python type in its help, and its text passed on as typed."""
     if parameter.param_type_name == "option" and parameter.is_flag:
         parameter.metavar = ""
     # Typer would load pydantic to check that text is text, which takes a seventh of a small job.

@@ -12,7 +12,7 @@ import typer
 from knncli import __version__
 from knncli.cli.classes import Command, Program
 from knncli.cli.declare import argument_help, as_typer_command
-from knncli.errors import KnnError
+from knncli.errors import KnnError, quoted
 from knncli.report.messages import say
 
 # Typer does not export the class of all its usage errors, which has moved between versions.
@@ -83,6 +83,9 @@ def run(arguments: Sequence[str]) -> int:
         return error.exit_code
     except _BAD_USAGE as error:
         say("Error", f"{error.format_message()} See --help.")
+        return 2
+    except UnicodeEncodeError as error:
+        say("Error", f"{quoted(error.object)} is not valid text.")
         return 2
     except MemoryError:
         say("Error", "There is not enough memory for this job.")

@@ -59,7 +59,7 @@ class Outcome:
 
     @classmethod
     def of(cls, trial: Trial, objective: Objective, *, is_best: bool = False) -> "Outcome":
-        """A trial that put probabilities off has only the ranked figure, unless it is the best."""
+        """Of a trial that put probabilities off: only the ranked figure, and the best's metrics."""
         scores, std = trial.in_full() if is_best else trial.pooled, {}
         metrics = objective.metrics(scores)
         names = [objective.name] if trial.unscored else list(metrics)

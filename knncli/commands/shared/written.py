@@ -23,9 +23,8 @@ def read_as_written(
         if len({part.type for part in parts}) > 1:
             parts = [as_text(part).cast(pa.large_string()) for part in parts]
         columns[own] = pa.concat_arrays(parts)
-        if (
-            has_types and own in batches[0].origin.categorical
-        ):  # or fit would take codes for amounts
+        if has_types and own in batches[0].origin.categorical:
+            # It stays a categorical, or a later fit would take its codes for amounts.
             columns[own] = columns[own].dictionary_encode()
         elif has_types and batches[0].origin.sep and own in data.schema.plain_numbers:
             columns[own] = _as_numbers(

@@ -25,7 +25,7 @@ MOST_CELLS = 1_000_000  # of the training rows that stand for them all
 FEWEST_SAMPLED = 2000  # rows
 FEWEST_STUCK = 50  # rows
 STUCK_CHANCE = 1e-6
-SWAP_ROWS = 512  # new ones that are looked at for a swap
+SWAP_ROWS = 512  # new ones that are looked at for a swap, against four times as many
 MOST_SWAP_COLUMNS = 64
 
 
@@ -100,7 +100,7 @@ class Reference:
             self._knots = rounded if is_fine else self.knots
             ordered = ordered.astype(self._knots.dtype, copy=False)
         self._sizes = np.array(level_counts, np.intp) + 1
-        self.training = self._counted(ordered, sample, FEWEST_SAMPLED)
+        self.training = self._counted(ordered, sample, 4 * SWAP_ROWS)
 
     def count(self, points: Points) -> Histogram:
         """A category's code outside its levels is an unseen value."""

@@ -8,16 +8,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knncli.core.arrays import Array, Floats, Mask
+from knncli.core.arrays import Array, Floats, Mask, Points
+from knncli.core.search.duplicates import exact_duplicates
 
 FEWEST_VARIED = 25  # rows away from a column's median; with fewer, its correlations are luck
 TRIMMED = 0.02  # of a column at each end, so that no outlier decides a correlation
 STANDARD_ERRORS = 5.5  # by which the contrast must have moved
+MOST_SUSPECTS = 8  # pairs
 LEFT_OVER = 0.25  # of that move's square, that a swap may fail to explain
 
 
 class _Sample(NamedTuple):
     ordered: Floats  # (columns, rows)
+    values: Floats  # centred, and of length 1
     correlations: Floats
     is_varied: Mask
 
@@ -33,7 +36,12 @@ class _Sample(NamedTuple):
         values /= np.where(high > low, high - low, 1)
         values -= values.mean(axis=1, keepdims=True)
         values /= np.maximum(np.sqrt(np.vecdot(values, values)), 1e-100)[:, None]
-        return cls(ordered, values @ values.T, is_varied)
+        return cls(ordered, values, values @ values.T, is_varied)
+
+    def variance(self, one: int, other: int, direction: Floats) -> float:
+        """That of one row's part in the pair's contrast along `direction`."""
+        parts = (self.values[one] - self.values[other]) * (direction @ self.values)
+        return float(np.var(len(parts) * parts))
 
     def of_pairs(self, first: Array, second: Array, thirds: Mask) -> Floats:
         """(2, pairs, columns): the correlations' differences, which are contrasts, and sums."""
@@ -48,6 +56,10 @@ def find_swaps(training: Array, new: Array) -> dict[int, int]:
     """Each swapped column's partner, from a sample of the rows on each side."""
     if min(len(training), len(new)) < FEWEST_VARIED or training.shape[1] < 3:
         return {}
+    # Copies of a row are no further evidence.
+    training, new = (
+        one[exact_duplicates(Points.of_numbers(one)).distinct] for one in (training, new)
+    )
     old, now = _Sample.of(training), _Sample.of(new)
     is_varied = old.is_varied & now.is_varied
     first, second = np.nonzero(np.triu(is_varied & is_varied[:, None], 1))
@@ -56,18 +68,17 @@ def find_swaps(training: Array, new: Array) -> dict[int, int]:
     )
     changes = after - before, after + before, sums - old_sums
     moved, left, other_change = (np.vecdot(one, one) for one in changes)
-    # Sampling moves a contrast little if the two columns are alike, and alike in related others.
     noise = 1 / len(training) + 1 / len(new)
-    apart = 2 - 2 * np.minimum(old.correlations, now.correlations)[first, second]
-    variance = noise * (apart + 10 * noise) * np.vecdot(before @ old.correlations, before)
-    has_moved = np.vecdot(before - after, before) > STANDARD_ERRORS * np.sqrt(variance.clip(1e-12))
     left += np.maximum(other_change - 8 * noise * (is_varied.sum() + 4), 0)  # a swap keeps the sums
-    suspects = np.flatnonzero(has_moved & (left < LEFT_OVER * moved))
+    suspects = np.flatnonzero(left < LEFT_OVER * moved)
 
     partners: dict[int, int] = {}
-    for pair in suspects[np.argsort((left - moved)[suspects])].tolist():
-        one, other = int(first[pair]), int(second[pair])
-        if one not in partners and other not in partners:
+    for pair in suspects[np.argsort((left - moved)[suspects])][:MOST_SUSPECTS].tolist():
+        one, other, contrast = int(first[pair]), int(second[pair]), before[pair]
+        if one in partners or other in partners:
+            continue
+        error = np.sqrt(noise * max(side.variance(one, other, contrast) for side in (old, now)))
+        if (contrast - after[pair]) @ contrast > STANDARD_ERRORS * error + 1e-9:
             gap = max(_gap(old.ordered[a], now.ordered[b]) for a, b in ((one, other), (other, one)))
             if gap < 2 * np.sqrt(noise):  # so each has the values that the other used to have
                 partners |= {one: other, other: one}

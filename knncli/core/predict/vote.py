@@ -209,12 +209,13 @@ class ClassVoter:
     ) -> Iterator[Tally]:
         """One per k and then per weighting."""
         targets = self.targets
+        is_blurred = bool(neighbours.pool and neighbours.pool.only_for)
         entry, neighbours, label, mass = self._split_by_class(neighbours)
         if targets.is_balanced and (own := neighbours.left_out) is not None:
             # Without the row that is left out, the rest of its class must still weigh 1.
             rest = np.maximum(1 - targets.row_weights[own], TIE)[neighbours.query]
             mass = mass / np.where(label == targets.values[own][neighbours.query], rest, 1)
-        ballot = _Ballot(neighbours, label, targets)
+        ballot = _Ballot(neighbours, label, targets, is_blurred)
         amounts = [weight[entry] * mass for weight in weightings]
         for totals in _totals(neighbours, ks, ballot.cell, ballot.classes.size, amounts):
             for total in totals:
@@ -300,8 +301,10 @@ def _thresholded(tally: Tally, ballot: "_Ballot", threshold: Threshold) -> Tally
 class _Ballot:
     """The classes that each query can vote for, in code-point order, and what breaks their ties."""
 
-    def __init__(self, neighbours: Neighbours, label: Ints, targets: Labels) -> None:
-        self._neighbours, self._targets = neighbours, targets
+    def __init__(
+        self, neighbours: Neighbours, label: Ints, targets: Labels, is_blurred: bool
+    ) -> None:
+        self._neighbours, self._targets, self._is_blurred = neighbours, targets, is_blurred
         size, class_count = neighbours.size, targets.class_count
         if class_count <= FEW_CLASSES:
             slot = label.astype(np.intp)
@@ -332,6 +335,8 @@ class _Ballot:
         leading = votes >= votes.max(axis=0) * (1 - TIE)
         slot, tied = _only_leaders(leading)
         if len(tied):
+            if self._is_blurred:  # a pool does not show which class has the nearest row
+                raise Blurred
             leading, nearest = leading.take(tied, axis=1), self._nearest.take(tied, axis=1)
             leading &= nearest * (1 - TIE) <= np.where(leading, nearest, np.inf).min(axis=0)
             slot[tied], still = _only_leaders(leading)

@@ -207,7 +207,7 @@ class Index:
             listed,
             Pool(pooled.pools, pooled.is_exact, pooled.only_for, measure),
             pooled.pool,
-            listed.distance[listed.stops - 1] if k else reach,
+            listed.distance[listed.stops - 1] if k else reach,  # since its entry comes last
         )
 
     def _blocks(self, queries: Points, k: int) -> list[Ints]:
@@ -285,6 +285,7 @@ class Index:
                     placed[span], groups, None if radius is None else radius[span]
                 )
             parts.append(own._replace(query=own.query + span.start) if span.start else own)
-            refuse_crowd(sum(len(one.row) for one in parts), count)
+            if count > 1:  # one part alone has kept to its own limit
+                refuse_crowd(sum(len(one.row) for one in parts), len(placed))
         query, row, covered = map(np.concatenate, zip(*parts, strict=True)) if count > 1 else own
         return query, self.duplicates.distinct[row] if self.duplicates.any else row, covered

@@ -57,13 +57,14 @@ def cross_validate(
     Scoring probabilities is a third of a grid's work. If the grid `only_ranks` its settings, by
     another figure, as many as there is room for are put off until `Trial.in_full` is asked.
     """
-    room = MOST_PREDICTIONS // 2 * (only_ranks and not objective.judges_probabilities)
+    room = MOST_PREDICTIONS // 2 if only_ranks and not objective.judges_probabilities else 0
 
     def put_off(cells: list[Trial], cell: int, truth: Targets, shares: Shares) -> bool:
         nonlocal room
-        if (room := room - len(shares.value)) > 0:
+        if fits := len(shares.value) < room:
             cells[cell].unscored.append((truth, shares))
-        return room > 0
+            room -= len(shares.value)
+        return fits
 
     trials = {settings: Trial(settings, no_scores(problem.targets)) for settings in grid}
     searches = [list(same) for _, same in groupby(grid, lambda one: (one.metric, one.scale))]

@@ -35,7 +35,7 @@ def level_texts(cells: pa.Array, value_format: ValueFormat) -> tuple[pa.Array, I
 def _meaning(text: str, decimal: str | None = ".") -> Hashable:
     """What two spellings of one value have in common."""
     if text[:1].isalpha():  # as most are, which then need no pattern
-        return _TRUTHS.get(folded := text.casefold(), folded)
+        return text.casefold()
     pointed = text.replace(",", ".") if decimal == "," else text
     if clock := _CLOCK.fullmatch(text):
         return tuple(Decimal(part or 0) for part in clock.groups())
@@ -60,6 +60,9 @@ class Levels:
             codes[meaning] = UNSEEN if meaning in codes else code
         if self.values[:1] == (MISSING,) and all(map(_NUMBER.fullmatch, self.values[1:])):
             codes |= dict.fromkeys(map(_meaning, MARKERS), 0)  # among numbers, NA is a gap
+        for word, number in _TRUTHS.items():
+            if (word in codes) != (number in codes):
+                codes[word] = codes[number] = codes.get(word, codes.get(number, UNSEEN))
         return codes
 
     def codes(self, texts: pa.Array, value_format: ValueFormat) -> Array:

@@ -109,8 +109,10 @@ class ManhattanKernel(Kernel):
                 gaps, others = gaps[: len(gaps) // 2], gaps[len(gaps) // 2 :]
                 gaps += others
             values = values + np.add.reduce(gaps, dtype=np.uint16)
-        if most := np.count_nonzero(tails, axis=1).max():
-            columns = np.argpartition(-tails, most - 1)[:, :most]
+        most = np.count_nonzero(tails, axis=1).max()
+        longest = np.argpartition(-tails, most - 1) if most else tails
+        for part in spans(most, TILE_COLUMNS // 2):
+            columns = longest[:, part]
             theirs = self._tails[columns, rows]
             changes = theirs - np.take_along_axis(tails, columns, 1)[..., None]
             np.abs(changes, out=changes)
