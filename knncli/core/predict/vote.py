@@ -13,7 +13,7 @@ from knncli.core.predict.threshold import Threshold
 from knncli.core.search.decide import Blurred, Neighbours
 from knncli.core.search.distances import TIE
 from knncli.core.search.duplicates import Duplicates
-from knncli.core.search.shortlist import MOST_PAIRS, refuse_crowd
+from knncli.core.search.shortlist import MOST_PAIRS, Crowded, refuse_crowd
 from knncli.core.threads import once
 
 FEW_CLASSES = 32  # up to here, every query has a slot for every class
@@ -209,13 +209,13 @@ class ClassVoter:
     ) -> Iterator[Tally]:
         """One per k and then per weighting."""
         targets = self.targets
-        is_blurred = bool(neighbours.pool and neighbours.pool.only_for)
+        exact_within = neighbours.exact_within
         entry, neighbours, label, mass = self._split_by_class(neighbours)
         if targets.is_balanced and (own := neighbours.left_out) is not None:
             # Without the row that is left out, the rest of its class must still weigh 1.
             rest = np.maximum(1 - targets.row_weights[own], TIE)[neighbours.query]
             mass = mass / np.where(label == targets.values[own][neighbours.query], rest, 1)
-        ballot = _Ballot(neighbours, label, targets, is_blurred)
+        ballot = _Ballot(neighbours, label, targets, exact_within)
         amounts = [weight[entry] * mass for weight in weightings]
         for totals in _totals(neighbours, ks, ballot.cell, ballot.classes.size, amounts):
             for total in totals:
@@ -302,9 +302,9 @@ class _Ballot:
     """The classes that each query can vote for, in code-point order, and what breaks their ties."""
 
     def __init__(
-        self, neighbours: Neighbours, label: Ints, targets: Labels, is_blurred: bool
+        self, neighbours: Neighbours, label: Ints, targets: Labels, exact_within: Floats | None
     ) -> None:
-        self._neighbours, self._targets, self._is_blurred = neighbours, targets, is_blurred
+        self._neighbours, self._targets, self._exact_within = neighbours, targets, exact_within
         size, class_count = neighbours.size, targets.class_count
         if class_count <= FEW_CLASSES:
             slot = label.astype(np.intp)
@@ -335,9 +335,12 @@ class _Ballot:
         leading = votes >= votes.max(axis=0) * (1 - TIE)
         slot, tied = _only_leaders(leading)
         if len(tied):
-            if self._is_blurred:  # a pool does not show which class has the nearest row
-                raise Blurred
             leading, nearest = leading.take(tied, axis=1), self._nearest.take(tied, axis=1)
+            if (exact := self._exact_within) is not None and (
+                leading & (nearest > exact[tied])
+            ).any():
+                # A leading class may have a nearer row in the pool. Halving spares the others.
+                raise Crowded if len(slot) > 16 else Blurred
             leading &= nearest * (1 - TIE) <= np.where(leading, nearest, np.inf).min(axis=0)
             slot[tied], still = _only_leaders(leading)
             if len(tied := tied[still]):

@@ -12,6 +12,8 @@ from knncli.core.search.distances import TIE
 from knncli.core.search.duplicates import Duplicates
 from knncli.core.search.shortlist import refuse_crowd
 
+NEAREST_LISTED = 32  # rows, beside a pool whose rows do not all tie with each other
+
 
 class Nearest(NamedTuple):
     distances: Floats  # (queries, k)
@@ -106,6 +108,11 @@ class Neighbours:
         """Infinite for a query that has fewer than k rows listed."""
         entry = self._kth_entry(k)
         return np.append(self.distance, np.inf)[np.where(entry < self.stops, entry, -1)]
+
+    @property
+    def exact_within(self) -> Floats | None:
+        """Every row nearer than this has its own entry. None if no pool hides a nearer one."""
+        return self.kth_distance(NEAREST_LISTED) if self.pool and self.pool.only_for else None
 
     def last_places(self, k: int) -> tuple[Ints, Ints, Floats]:
         """The entries tied at each k-th distance, as start and stop, and each tied row's share.

@@ -12,6 +12,7 @@ import numpy as np
 
 from knncli.core.arrays import Floats, Ints, Points, column_extremes, row_maxima
 from knncli.core.search.coordinates import SearchCoordinates
+from knncli.core.search.decide import NEAREST_LISTED
 from knncli.core.search.distances import TIE, Distance
 from knncli.core.search.duplicates import Duplicates
 from knncli.core.search.pools import FEWEST_POOLED, Pooled, Runs, far_corner
@@ -65,29 +66,30 @@ class FarPools:
         low, high = at(size - k)
         with np.errstate(invalid="ignore"):
             doubt = 2 * (high - low + 4 * np.spacing(high)) * self._distance.scales[face // 2]
+        last_listed = size - max(k, NEAREST_LISTED)
         maybe, sure, top = (
             ordered.searchsorted(one).clip(max=size - k)
-            for one in (edge - doubt, edge + doubt, kth - doubt)
+            for one in (edge - doubt, edge + doubt, ordered[last_listed] - doubt)
         )
-        furthest = at(sure)[1] * (1 - TIE)
+        furthest = (most := at(sure)[1]) * (1 - TIE)
         fits = np.isfinite(high) & (theirs > ordered[-1]) & (furthest <= low)
         fits &= (maybe == 0) | (at(maybe - 1)[0] * (1 - TIE) > high)
 
         # Where the column has few values, a pool is usually clear-cut, and all its rows tie.
         is_clear = fits & (maybe == sure) & (furthest <= at(size - 1)[0])
-        is_clear &= np.count_nonzero(np.diff(ordered)) * FEWEST_POOLED < size
+        is_clear &= (has_few_values := np.count_nonzero(np.diff(ordered)) * FEWEST_POOLED < size)
         for first in np.unique(sure[is_clear & (size - sure >= FEWEST_POOLED)]).tolist():
             these = is_clear & (sure == first)
             yield self._pooled(asked[these], face, float(ordered[first]), low[these])
 
-        step = max(size // MOST_POOLS, 32)
+        step = 1 if has_few_values else max(size // MOST_POOLS, 32)
         start = ordered.searchsorted(ordered[(-(-sure // step) * step).clip(max=size - 1)])
-        fits &= ~is_clear & (start >= sure) & (at(top - 1)[0] > high)
-        fits &= size - start >= np.maximum(2 * (size - top + start - maybe), FEWEST_POOLED)
+        fits &= ~is_clear & (start >= sure) & (at(top - 1)[0] > at(last_listed)[1])
+        fits &= (top >= start) & (size - start >= FEWEST_POOLED + k)
         lists = Runs(order, maybe, start - maybe), Runs(order, top, size - top)
         for first in np.unique(start[fits]).tolist():
             places = np.flatnonzero(fits & (start == first))
-            pooled = self._pooled(asked[places], face, float(ordered[first]), low[places])
+            pooled = self._pooled(asked[places], face, float(ordered[first]), most[places])
             yield pooled._replace(only_for=k, lists=[one.part(places) for one in lists])
 
     def _bounds(self, queries: Points, box: Floats) -> tuple[Floats, Floats]:

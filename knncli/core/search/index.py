@@ -197,18 +197,14 @@ class Index:
         def measure(query: Ints, row: Ints) -> Floats:
             return self.distance.of_pairs(self.points, row, queries, query)
 
-        query, row = pooled.listed(self.duplicates)
-        distance, reach = measure(query, row), pooled.distance
-        if k := pooled.only_for:  # the nearest k are among those listed
-            reach = decide(len(queries), query, row, distance, self.duplicates, own).kth_distance(k)
-        near = distance * (1 - TIE) <= reach[query]
-        listed = decide(len(queries), query[near], row[near], distance[near], self.duplicates, own)
-        return with_pools(
-            listed,
-            Pool(pooled.pools, pooled.is_exact, pooled.only_for, measure),
-            pooled.pool,
-            listed.distance[listed.stops - 1] if k else reach,  # since its entry comes last
+        listed = decide(
+            len(queries), *pooled.listed(self.duplicates, measure), self.duplicates, own
         )
+        distance = pooled.distance
+        if pooled.only_for:  # a pool's entry comes last, after the rows at the edge of the tie
+            distance = np.maximum(distance, listed.distance[listed.stops - 1])
+        pool = Pool(pooled.pools, pooled.is_exact, pooled.only_for, measure)
+        return with_pools(listed, pool, pooled.pool, distance)
 
     def _blocks(self, queries: Points, k: int) -> list[Ints]:
         """Equal blocks of nearby queries, as many for each thread."""

@@ -36,7 +36,7 @@ MOST_SPLIT = 64  # columns that a tree may split
 FEWEST_DENSE = 15  # neighbours, for a sweep that keeps all its values
 MOST_DENSE = 20_000  # rows
 FEWEST_MIXED_IN_TREE = 10_000  # rows
-LONG_MIXED = 25_000  # rows
+SLOW_SIGNATURES = 40_000  # nanoseconds per query, past which a tree is worth a try
 TREE_COST = 2500  # nanoseconds per query, which no tree over categories beats by much
 ROUNDING_REACH = (
     1.05  # times as far out as the furthest rows, from which queries fit no whole numbers
@@ -134,20 +134,21 @@ def shortlists(
     nearness, trees = contrast(space, known, inside), None
     is_splittable = rows.width <= MOST_SPLIT or space.power == 2
     # The probe sees a thousand rows. In a far longer table, many more share a query's categories.
-    is_promising = nearness < TREE_CONTRAST or (not numbers_only and rows.size >= LONG_MIXED)
+    is_promising = nearness < TREE_CONTRAST or (rival and rival.cost > SLOW_SIGNATURES)
     if is_promising and is_splittable and (numbers_only or rows.size >= FEWEST_MIXED_IN_TREE):
         trees = tree_maker(space, Points(rows.numbers(slice(None)), rows.codes))
     may_round = space.power == 1 or (
         nearness > ROUNDING_CONTRAST and not trees and (is_near or space.power != 2)
     )
     for kernel in kernels:
-        tree = trees(kernel) if trees else None
-        if tree and tree.prunes(inside, k):
+        tree, is_tree = trees(kernel) if trees else None, False
+        if tree and (is_tree := tree.prunes(inside, k)):
             best = with_slabs(tree, space, rows, k)
         else:
             yield from _rounded(space, rows, k) if numbers_only and may_round else ()
             best = _sweep(kernel(rows), k)
-        if rival and TREE_COST <= rival.cost < best.cost:
+        # A tree's own estimate is low, by about this much, on tables of categories.
+        if rival and TREE_COST <= rival.cost < best.cost * (1.5 if is_tree else 1):
             yield rival
         rival, may_round = None, False
         yield best

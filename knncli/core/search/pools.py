@@ -6,6 +6,7 @@ depends on that query alone, so no batch changes a sum's last digit.
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ from knncli.core.arrays import (
     spread_sample,
 )
 from knncli.core.hashing import mixed, value_bits
+from knncli.core.search.decide import NEAREST_LISTED, decide
 from knncli.core.search.distances import TIE, Distance
 from knncli.core.search.duplicates import Duplicates, find_duplicates
 from knncli.core.search.shortlist import refuse_crowd
@@ -63,6 +65,16 @@ class Runs(NamedTuple):
     def part(self, places: Ints) -> "Runs":
         return Runs(self.rows, self.start[places], self.sizes[places])
 
+    def pairs(self, groups: Duplicates) -> tuple[Ints, Ints]:
+        """Of a query and a row that names a group of equal ones."""
+        refuse_crowd(int(self.sizes.sum()), len(self.sizes))
+        query = np.arange(len(self.sizes)).repeat(self.sizes)
+        row = self.rows[ranges(self.start, self.sizes)]
+        if not groups.any:
+            return query, row
+        names = groups.count[row] > 0
+        return query[names], row[names]
+
 
 class Pooled(NamedTuple):
     """Some of the queries, and the pool of each."""
@@ -70,7 +82,7 @@ class Pooled(NamedTuple):
     asked: Ints
     pools: Duplicates  # a division of the training rows
     pool: Ints  # the row that names it
-    distance: Floats
+    distance: Floats  # with `only_for`, the most that a row of the pool can have
     is_exact: bool  # as in `Pool`
     only_for: int | None
     lists: list[Runs]  # of rows that may be nearer, or that may tie though they are not in the pool
@@ -83,15 +95,43 @@ class Pooled(NamedTuple):
             lists=[one.part(places) for one in self.lists],
         )
 
-    def listed(self, groups: Duplicates) -> tuple[Ints, Ints]:
-        """Pairs of a query and a group of equal rows, each once."""
-        size, queries, pairs = len(groups.first), len(self.asked), [np.arange(0)]
-        for rows, start, count in self.lists:
-            refuse_crowd(int(count.sum()), queries)
-            named = groups.first[rows[ranges(start, count)]]
-            pairs.append(np.arange(queries).repeat(count) * size + named)
-        keys = np.sort(np.concatenate(pairs))
-        return np.divmod(keys[run_starts(keys)], size)
+    def listed(
+        self, groups: Duplicates, measure: Callable[[Ints, Ints], Floats]
+    ) -> tuple[Ints, Ints, Floats]:
+        """Pairs of a query and a row, each once, with their distance. None is beyond the pool."""
+        if self.only_for:
+            return self._around_tie(self.only_for, groups, measure)
+        size = len(groups.first)
+        each = (query * size + row for query, row in (one.pairs(groups) for one in self.lists))
+        keys = np.sort(np.concatenate([np.arange(0), *each]))
+        query, row = np.divmod(keys[run_starts(keys)], size)
+        return _within(query, row, measure(query, row), self.distance)
+
+    def _around_tie(
+        self, k: int, groups: Duplicates, measure: Callable[[Ints, Ints], Floats]
+    ) -> tuple[Ints, Ints, Floats]:
+        """The lists are the rows at the tie's edge, and those that may be the very nearest."""
+        edge, (query, row) = (one.pairs(groups) for one in self.lists)
+        kept = _smallest(query, distance := measure(query, row), max(k, NEAREST_LISTED))
+        top = query[kept], row[kept], distance[kept]
+        reach = decide(len(self.asked), *top, groups, None).kth_distance(k)
+        tied = _within(*edge, measure(*edge), reach)
+        return np.append(top[0], tied[0]), np.append(top[1], tied[1]), np.append(top[2], tied[2])
+
+
+def _within(query: Ints, row: Ints, distance: Floats, reach: Floats) -> tuple[Ints, Ints, Floats]:
+    near = np.flatnonzero(distance * (1 - TIE) <= reach[query])
+    return query[near], row[near], distance[near]
+
+
+def _smallest(query: Ints, distance: Floats, k: int) -> Ints:
+    """Where each query's k smallest distances are, the earliest of equal ones. `query` rises."""
+    sizes = np.bincount(query)
+    table = np.full((len(sizes), max(int(sizes.max()), k)), np.inf)
+    table[np.arange(table.shape[1]) < sizes[:, None]] = distance
+    within = np.flatnonzero(distance <= np.partition(table, k - 1)[:, k - 1].repeat(sizes))
+    within = within[np.lexsort((distance[within], query[within]))]
+    return within[np.arange(len(within)) - query[within].searchsorted(query[within]) < k]
 
 
 class LevelPools:
