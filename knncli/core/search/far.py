@@ -18,7 +18,7 @@ from knncli.core.search.duplicates import Duplicates
 from knncli.core.search.pools import FEWEST_POOLED, Pooled, Runs, far_corner
 from knncli.core.threads import once
 
-FAR = 30  # times a typical row's distance from the centre
+FAR = 1000  # times a typical row's distance from the centre
 MOST_POOLS = 256  # on one face, since each takes a pass over the rows
 
 
@@ -39,12 +39,13 @@ class FarPools:
         ):
             return
         placed = self._space.transform(queries).numbers
-        asked = np.flatnonzero(row_maxima(np.abs(placed)) > FAR)
+        beyond = np.abs(placed) * (queries.numbers != queries.numbers.clip(*self._box))
+        asked = np.flatnonzero(row_maxima(beyond) > FAR)
         nearest, furthest = self._bounds(queries[asked], self._box)
         if (all_tie := np.isfinite(furthest) & (furthest * (1 - TIE) <= nearest)).any():
             yield self._pooled(asked[all_tie], 0, -np.inf, nearest[all_tie])
         asked = asked[~all_tie]
-        column = np.abs(placed[asked]).argmax(axis=1)
+        column = beyond[asked].argmax(axis=1)
         faces = 2 * column + (placed[asked, column] > 0)
         for face in np.unique(faces).tolist():
             yield from self._on_face(queries, asked[faces == face], face, k)

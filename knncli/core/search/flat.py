@@ -20,9 +20,8 @@ class Flat(Shortlist):
     def __init__(self, kernel: Kernel, k: int) -> None:
         self.kernel = kernel
         # Large groups mean fewer minima to sift, small ones fewer rows to open again.
-        self._group = 2 ** int(
-            np.clip(np.log2(kernel.size / (k * (0.6 * kernel.width + 4))) / 2, 1, 5)
-        )
+        reopening = k * kernel.reopened * (0.6 * kernel.width + 4)
+        self._group = 2 ** int(np.clip(np.log2(kernel.size / reopening) / 2, 1, 5))
         self._tile_queries = max(kernel.tile_size // min(kernel.flat_rows, kernel.size), 1)
         wanted = int(np.clip(MOST_MINIMA // 2 * self._group // kernel.size, 256, MOST_QUERIES))
         self.block_size = min(-(-wanted // self._tile_queries) * self._tile_queries, MOST_QUERIES)

@@ -33,6 +33,7 @@ from knncli.core.threads import once, parallel_map, single_threaded_blas, thread
 
 POOLED_BLOCK = 4096  # queries
 VOTED_BLOCK = 4096  # in a smaller one, NumPy's calls are too short for threads to share
+DECIDING = 100  # nanoseconds per neighbour
 LEAST_THREAD_WORK = 3e6  # nanoseconds; with less, threads only wait for each other
 # An array with one leading entry per query, or a named tuple of such arrays.
 Result = TypeVar("Result", bound=Array | tuple[Array, ...])
@@ -216,9 +217,12 @@ class Index:
             row_spans(len(queries), queries.width + 16, 1 << 19),
         )
         order = group_order(np.concatenate(keys), len(self.points))
-        wanted = shortlist.block_size * max(VOTED_BLOCK // shortlist.block_size, 1)
-        size = max(1, min(wanted, MOST_PAIRS // (4 * groups), (1 << 21) // queries.width))
-        shares = min(len(queries) / 32, len(queries) * shortlist.cost / LEAST_THREAD_WORK)
+        most = max(1, min(MOST_PAIRS // (4 * groups), (1 << 21) // queries.width))
+        size = min(
+            most, shortlist.block_size * max(min(most, VOTED_BLOCK) // shortlist.block_size, 1)
+        )
+        work = len(queries) * (shortlist.cost + DECIDING * groups)
+        shares = min(len(queries) / 32, work / LEAST_THREAD_WORK)
         threads = int(np.clip(shares, 1, thread_count()))
         return np.array_split(
             order, min(-(-len(queries) // (size * threads)) * threads, len(queries))

@@ -9,6 +9,7 @@ import time
 import numpy as np
 
 from knncli import limits
+from knncli.core.arrays import spans
 from knncli.errors import KnnError
 
 EMPTY_ROW = " \t\n,;|"  # all that one can be made of
@@ -20,7 +21,8 @@ def _line_count(text: str) -> int:
     """No worker can share this pass, and on plain text NumPy makes it five times as quickly."""
     if not text.isascii():
         return text.count("\n")
-    return int(np.count_nonzero(np.frombuffer(text.encode(), np.uint8) == ord("\n")))
+    parts = (np.frombuffer(text[span].encode(), np.uint8) for span in spans(len(text), 1 << 17))
+    return sum(int(np.count_nonzero(part == ord("\n"))) for part in parts)
 
 
 class Lines:

@@ -58,6 +58,7 @@ class Kernel:
     flat_rows: int  # rows per tile when every query meets every row
     cost: float  # nanoseconds per cell, roughly; only ratios matter
     value_type: DTypeLike
+    reopened = 1.0  # groups per neighbour that its margins make a flat sweep open again
     lanes = 1  # rows that share one stored number
 
     def __init__(

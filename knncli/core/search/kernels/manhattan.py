@@ -47,6 +47,7 @@ class ManhattanKernel(Kernel):
         self._most = STEPS * rows.width + int(self._tail_sums.max())  # apart from a query's tails
         self.value_type = np.uint16 if self._most < 2**15 and not len(self._tails) else np.int32
         self.tile_size = (1 << 23) // min(rows.width, TILE_COLUMNS)
+        self.reopened = min(1 + self._row_rounding / 3, 6)
         self.cost = 0.6 + 0.05 * rows.width
 
     def _round(self, numbers: Floats) -> tuple[Array, Floats]:
