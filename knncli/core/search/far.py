@@ -119,9 +119,8 @@ class FarPools:
             is_in = _towards(self._points, face) >= least
             first = np.where(is_in, is_in.argmax(), is_in.argmin())
             count = np.bincount(first, minlength=len(first))
-            return Duplicates(first, count, np.flatnonzero(count), is_in.astype(np.float64)), int(
-                is_in.argmax()
-            )
+            pools = Duplicates(first, count, np.flatnonzero(count), is_in.astype(np.float64))
+            return pools, int(is_in.argmax())
 
         return divide
 

@@ -64,8 +64,10 @@ class Signatures(Shortlist):
 
     def probe(self, queries: Points, k: int) -> None:
         """Set `cost` from a few sample queries."""
-        _, pairs = self._search(queries[: max(1, MOST_PAIRS // len(self._order))], k, None)
+        listed, pairs = self._search(queries[: max(1, MOST_PAIRS // len(self._order))], k, None)
         self.cost = 300 + self._costs.cost * len(self._sizes) + self._pair_cost * pairs
+        # Uneven costs are rounded down, which lists rows that are then measured in vain.
+        self.cost += 150 * max(len(listed.row) / len(listed.covered) - 4 * k, 0)
         self.block_size = int(np.clip(MOST_PAIRS / 1.5 / pairs, 64, self.block_size))
 
     def pairs(self, queries: Points, k: int, radius: Floats | None) -> Pairs:

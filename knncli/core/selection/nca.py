@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from knncli.core.arrays import Array, Ints, Points, spread_sample
+from knncli.core.arrays import Array, Ints, Points, narrowest, spread_sample
 from knncli.core.predict.targets import Labels, Quantities, Targets
 from knncli.core.search.projection import principal_directions
 from knncli.core.selection.optimiser import Adam
@@ -57,7 +57,7 @@ class TrainingSet:
             values = targets.values - targets.values.mean()
             targets = Quantities((values / (np.abs(values).mean() or 1)).astype(np.float32))
         numbers = (numbers / spreads).astype(np.float32)
-        return cls(numbers, spreads, scaled.codes.T.copy(), targets, weights)
+        return cls(numbers, spreads, narrowest(scaled.codes.T.copy()), targets, weights)
 
 
 def learn_metric(
