@@ -120,6 +120,22 @@ def test_a_broken_feed_is_named_and_keeps_the_earlier_output(cli, penguins, colu
 
 
 @pytest.mark.parametrize(
+    ("usual", "gaps", "rows", "warns"),
+    [(5, 1, 1, False), (5, 2, 5, False), (5, 2, 2, True), (5, 8, 20, True), (0, 1, 1, True)],
+)
+def test_gaps_in_a_small_batch_are_weighed_against_chance(cli, usual, gaps, rows, warns):
+    def table(gaps, rows):
+        cells = [
+            f"{row % 7},{row % 9 if row >= gaps else ''},{'ab'[row % 2]}" for row in range(rows)
+        ]
+        return " / ".join(["u,v,y", *cells])
+
+    cli("fit -t y -o model.npz", write("t.csv", table(usual, 100)))
+    done = cli("predict model.npz", write("n.csv", table(gaps, rows)))
+    assert ("'v' is missing in" in done.err) == warns
+
+
+@pytest.mark.parametrize(
     "command", ["predict model.npz new.csv -o o.csv", "evaluate model.npz new.csv"]
 )
 def test_a_dead_column_stops_the_job(cli, penguins, command):

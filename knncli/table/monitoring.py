@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from math import log
 
 import numpy as np
 
@@ -102,8 +103,8 @@ class InputStatistics:
             return f"{subject} has {counted(count, 'value')} unseen in training, such as {example}."
         if sign == "missing":
             usual = data.missing_share(column, profile)
-            chance = 3 * (usual * (1 - usual) / self.rows) ** 0.5
-            if count / self.rows <= usual + max(chance, 0.1 * (1 - usual)):
+            has_risen = count / self.rows > usual + 0.1 * (1 - usual)
+            if not (has_risen and _beyond_chance(count, self.rows, usual)):
                 return None
             return (
                 f"{subject} is missing in {count / self.rows:.0%} of rows, against "
@@ -117,6 +118,12 @@ class InputStatistics:
             f"range, {low} to {high}. "
             "Have its units changed?"
         )
+
+
+def _beyond_chance(count: int, rows: int, usual: float) -> bool:
+    """A G-test at three standard errors. The normal approximation cries wolf on a few rows."""
+    cells = ((count, rows * usual), (rows - count, rows * (1 - usual)))
+    return usual == 0 or 2 * sum(seen * log(seen / due) for seen, due in cells if seen) > 3**2
 
 
 def far_value_warnings(data: Dataset, profile: Profile) -> list[str]:
