@@ -23,7 +23,7 @@ TILE_COLUMNS = 64  # at once, so that several queries share each fetch of a wide
 
 
 class ManhattanKernel(Kernel):
-    flat_rows = 16_512
+    flat_rows = 8256
 
     def __init__(self, space: SearchCoordinates, rows: Rows) -> None:
         super().__init__(space, rows)
@@ -46,7 +46,8 @@ class ManhattanKernel(Kernel):
         self._tail_sums = self._tails.sum(axis=0, dtype=np.int32)
         self._most = STEPS * rows.width + int(self._tail_sums.max())  # apart from a query's tails
         self.value_type = np.uint16 if self._most < 2**15 and not len(self._tails) else np.int32
-        self.tile_size = (1 << 23) // min(rows.width, TILE_COLUMNS)
+        # Larger tiles are up to twice as slow where other machines share the last-level cache.
+        self.tile_size = (1 << 22) // min(rows.width, TILE_COLUMNS)
         self.reopened = min(1 + self._row_rounding / 3, 6)
         self.cost = 0.6 + 0.05 * rows.width
 
