@@ -46,7 +46,7 @@ class ManhattanKernel(Kernel):
         self._tail_sums = self._tails.sum(axis=0, dtype=np.int32)
         self._most = STEPS * rows.width + int(self._tail_sums.max())  # apart from a query's tails
         self.value_type = np.uint16 if self._most < 2**15 and not len(self._tails) else np.int32
-        # Larger tiles are up to twice as slow where other machines share the last-level cache.
+        # Larger tiles can spill out of the cache, which doubles the time.
         self.tile_size = (1 << 22) // min(rows.width, TILE_COLUMNS)
         self.reopened = min(1 + self._row_rounding / 3, 6)
         self.cost = 0.6 + 0.05 * rows.width
