@@ -28,11 +28,13 @@ class Local:
     def outcomes(
         self, job: Job[Result], tasks: Iterator[Partition]
     ) -> Generator[Outcome[Result], None, None]:
-        """The first tasks run here, each on every thread. A small job has no others."""
+        """The first task or two run here, each on every thread. A small job has no others."""
         run, threads, rows, is_slow = partial(job.run, self.model), thread_count(), 0, True
         for count, task in enumerate(tasks):
             is_last = isinstance(task, Batch) and task.final_position is not None and count < 4
-            if rows >= WARM_ROWS and count > 1 and threads > 1 and not is_last:
+            # The first task also builds the index, so only a later one shows a slow search.
+            is_timed = count > 1 or not is_slow
+            if rows >= WARM_ROWS and is_timed and threads > 1 and not is_last:
                 yield from self._spread(job, chain([task], tasks), is_slow=is_slow)
                 return
             start, done = time.process_time(), run(task)
