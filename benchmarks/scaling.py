@@ -44,19 +44,23 @@ def on_cores(name, make):
     """The serial share is the first process's part of the processor time, after starting up."""
     train, new = make()
     fit(train)
-    save(new[:10], "new.csv")
-    start_up = measure(knncli(*PREDICT)).seconds
+    save(new[:10], "few.csv")
     save(new, "new.csv")
-    one, two = (
-        min(measure(knncli(*PREDICT, "--threads", count), repeats=1).seconds for _ in range(2))
-        for count in (1, 2)
-    )
-    (_, _, alone), (own, whole, shared) = watched(1), watched(2)
-    serial = (own - start_up) / (whole - start_up)
+    rounds = []
+    for _ in range(3):  # in turns, so that a slow spell of the machine falls on both sides
+        one, two = (
+            measure(knncli(*PREDICT, "--threads", count), repeats=1).seconds for count in (1, 2)
+        )
+        start_up = measure(knncli("predict", "model.npz", "few.csv", "-o", "ours.csv"), repeats=1)
+        own, whole, shared = watched(2)
+        serial = (own - start_up.seconds) / (whole - start_up.seconds)
+        rounds.append((one, one / two, serial, shared))
+    one, gain, serial, shared = np.median(rounds, axis=0)
+    alone = watched(1)[2]
     row(
         name.removeprefix("cores: "),
         f"{one:.1f} s",
-        f"{one / two:.2f}×",
+        f"{gain:.2f}×",
         f"{serial:.1%}",
         f"{alone:.0f} / {shared:.0f}",
     )
