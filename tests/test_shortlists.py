@@ -10,8 +10,11 @@ from knncli import KNN
 from knncli.core.arrays import Points
 from knncli.core.search import join, plan
 from knncli.core.search.cells import Cells
+from knncli.core.search.coordinates import SearchCoordinates
 from knncli.core.search.dense import Dense
+from knncli.core.search.distances import Distance
 from knncli.core.search.flat import Flat
+from knncli.core.search.kernels.base import Rows
 from knncli.core.search.kernels.chebyshev import ChebyshevKernel
 from knncli.core.search.kernels.manhattan import ManhattanKernel
 from knncli.core.search.kernels.packed import PackedKernel
@@ -210,3 +213,22 @@ def test_manhattan_bytes_add_up_over_many_columns_and_long_tails(monkeypatch, sh
         found, _ = KNN(5, "manhattan").fit(train, np.zeros(len(train))).kneighbors(asked)
         every = np.abs(train - asked[:, None]).sum(axis=2)
         np.testing.assert_allclose(found, np.sort(every)[:, :5])
+
+
+@pytest.mark.parametrize("width", [7, 40, 150])
+@pytest.mark.parametrize("has_corner_row", [False, True])
+def test_manhattan_bytes_never_overflow_in_a_bell_curves_finer_steps(width, has_corner_row):
+    train, queries = np.split(np.random.default_rng(width).normal(size=(4012, width)), [4000])
+    queries[:2] = train.max(axis=0), train.min(axis=0)
+    if has_corner_row:
+        train[1] = queries[0]
+    train, queries = (Points(one, np.empty((len(one), 0), int)) for one in (train, queries))
+    space = SearchCoordinates(train, Distance("manhattan", 1, np.ones(width), np.empty(0)))
+    kernel = ManhattanKernel(space, Rows.of(train))
+    encoded, swept = kernel.encode(queries), kernel.new_minima(len(train), len(queries))
+    for query in range(len(queries)):
+        one = slice(query, query + 1)
+        kernel.minima(encoded, slice(0, len(train)), one, swept[:, one])
+    steps = np.abs(queries.numbers[:, None] - train.numbers).sum(axis=2) * 120
+    steps /= np.ptp(train.numbers, axis=0).max()
+    assert (np.abs(swept[..., 0].T - steps) <= encoded.slack[:, None]).all()
