@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 from knncli.cli.main import run
+from knncli.core.search.index import Index
 
 ROOT = Path(__file__).parent.parent
 SAMPLES = ROOT / "sample_data"
@@ -63,6 +64,19 @@ def cli(capfd):
         return done
 
     return call
+
+
+@pytest.fixture
+def searched(monkeypatch):
+    """How many queries each search was given."""
+    sizes, usual = [], Index.search_each
+
+    def search_each(index, queries, *rest):
+        sizes.append(len(queries))
+        return usual(index, queries, *rest)
+
+    monkeypatch.setattr(Index, "search_each", search_each)
+    return sizes
 
 
 def write(name, text):

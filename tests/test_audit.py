@@ -151,6 +151,17 @@ def test_a_batch_whose_labels_are_all_wrong(cli, audit):
     assert found.suggested_label.tolist() == new.y.tolist()
 
 
+def test_equal_rows_of_a_batch_are_searched_once_for_each_label(cli, audit, searched):
+    train, new = (clusters(np.random.default_rng(size), size) for size in (90, 30))
+    train.to_csv("train.csv", index=False)
+    cli("fit train.csv -t y")
+    variants = [new, new.assign(y=(new.y + 1) % 3)]
+    apart = [audit(one, "--against model.npz")[1].label_score.tolist() for one in variants]
+    _, found = audit(pd.concat(variants * 10), "--against model.npz")
+    assert found.label_score.tolist() == (apart[0] + apart[1]) * 10
+    assert max(searched) < len(found)
+
+
 def test_rows_with_no_target_have_no_label_issue(cli, audit):
     cli(
         "fit -t y",

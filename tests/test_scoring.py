@@ -12,7 +12,7 @@ from sklearn import metrics
 from test_answer import cells, mixed_table
 
 from knncli.core.predict.targets import Labels
-from knncli.core.selection import folds
+from knncli.core.selection import folds, validation
 from knncli.files.csv import reader as delimited
 from knncli.report.page import figure
 
@@ -137,6 +137,29 @@ def test_each_cell_of_a_grid_equals_a_separate_fit_and_evaluate(cli, task):
         assert (result["metrics"][name], result["std"][name]) == pytest.approx(
             (np.mean(scores), np.std(scores))
         )
+
+
+@pytest.mark.parametrize("classes", [0, 2, 4])
+def test_cv_searches_equal_rows_once_and_scores_them_all(cli, searched, classes):
+    rng = np.random.default_rng(classes)
+    frame = noisy(rng, 600, classes).round({"a": 0, "b": 0}).drop(columns="c")
+    frame.loc[::7, "b"] = np.nan
+    for name, part in {"all": frame, "early": frame[:300], "late": frame[300:]}.items():
+        part.to_csv(f"{name}.csv", index=False)
+    options = "-t y --weights distance -k 9" + " --task regression" * (not classes)
+    found = cli("cv all.csv --holdout 0.5 --no-shuffle --json", options).json["metrics"]
+    assert searched == [len(frame[300:].drop_duplicates(["a", "b"]))]
+    cli("fit early.csv", options)
+    assert found == pytest.approx(cli("evaluate model.npz late.csv --json").json["metrics"])
+
+
+@pytest.mark.parametrize("cores", [2, 3, 8])
+def test_folds_that_run_side_by_side_give_the_same_report(cli, monkeypatch, cores):
+    noisy(np.random.default_rng(0), 500, 0).to_csv("t.csv", index=False)
+    command = "cv t.csv -t y --task regression -k 1..4 --metric euclidean,manhattan --json"
+    alone = cli(command, "--threads 1").json
+    monkeypatch.setattr(validation, "thread_count", lambda: cores)
+    assert cli(command).json == alone
 
 
 @pytest.mark.parametrize(("classes", "balanced"), [(0, False), (3, False), (3, True), (40, False)])

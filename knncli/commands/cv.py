@@ -187,7 +187,7 @@ def _tune_each(
         scores.append(score_predictor(predictor, test.points, test.targets))
     trial = Trial(chosen[-1], no_scores(problem.targets))
     for one in scores:
-        trial.add(one, tuner.objective)
+        trial.add(one, tuner.objective.metrics(one))
     return trial, chosen
 
 

@@ -11,6 +11,7 @@ from knncli.core.predict.predictor import Predictor
 from knncli.core.predict.targets import Labels, Quantities, Targets, sum_by
 from knncli.core.predict.vote import MeanVoter
 from knncli.core.search.decide import Neighbours
+from knncli.core.search.duplicates import exact_duplicates
 from knncli.core.search.searcher import Queries
 from knncli.core.selection.nca import learn_metric
 from knncli.core.selection.problem import Problem
@@ -72,9 +73,7 @@ def find_label_issues(
 
     A true class past the predictor's classes is one that it does not know.
     """
-    suggested, strength = (
-        _ask_own(predictor) if queries is None else _ask(predictor, queries, truth)
-    )
+    suggested, strength = _ask_distinct(predictor, queries, truth)
     known = predictor.targets
     if not isinstance(known, Labels):
         scores = _residual_scores(np.abs(truth.values - suggested), strength, known)
@@ -94,14 +93,15 @@ def find_label_issues(
     return LabelIssues("label", flags, 1 - strength, truth.values, suggested)
 
 
-def _ask_own(predictor: Predictor) -> _Opinion:
-    known, groups = predictor.targets, predictor.searcher.index.duplicates
+def _ask_distinct(predictor: Predictor, queries: Points | None, truth: Targets) -> _Opinion:
+    """Equal rows with equal targets get equal answers, so one of them is asked."""
+    groups = predictor.searcher.index.duplicates if queries is None else exact_duplicates(queries)
+    asked: Queries = np.arange(len(truth)) if queries is None else queries
     if not groups.any:
-        return _ask(predictor, np.arange(len(known)), known)
-    # Equal rows with equal targets get equal answers.
-    kinds = groups.first * len(known) + np.unique(known.values, return_inverse=True)[1]
+        return _ask(predictor, asked, truth)
+    kinds = groups.first * len(truth) + np.unique(truth.values, return_inverse=True)[1]
     _, rows, which = np.unique(kinds, return_index=True, return_inverse=True)
-    suggested, strength = _ask(predictor, rows, known[rows])
+    suggested, strength = _ask(predictor, asked[rows], truth[rows])
     return _Opinion(suggested[which], strength[which])
 
 

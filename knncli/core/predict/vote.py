@@ -86,6 +86,12 @@ class Shares(NamedTuple):
         query, label, value, floors = zip(*parts, strict=True)
         return cls(np.concatenate(query), np.concatenate(label), np.concatenate(value), floors[0])
 
+    def with_copies(self, same: Duplicates) -> "Shares":
+        """For all the rows, from those of the rows that name a group."""
+        (members, starts), counts = same.members, same.count[self.query]
+        query = members[ranges(starts[self.query], counts)]
+        return Shares(query, self.label.repeat(counts), self.value.repeat(counts), self.floor)
+
     def every(self, first: int, step: int) -> "Shares":
         """Those of the queries [first::step]. The entries must be in order of query."""
         if step == 1:

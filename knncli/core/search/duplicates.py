@@ -35,6 +35,12 @@ class Duplicates:
     def any(self) -> bool:
         return len(self.distinct) < len(self.first)
 
+    @property
+    def position(self) -> Ints:
+        """Each row's group, as a place in `distinct`."""
+        position: Ints = (np.cumsum(self.count > 0) - 1)[self.first]
+        return position
+
     @once
     def members(self) -> tuple[Ints, Ints]:
         """All rows in order of group then row, and where each group starts among them."""

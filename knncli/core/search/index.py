@@ -101,7 +101,7 @@ class Index:
         if not same.any:
             return self.search_each(queries, k, lambda near, _: reduce(near))
         results = self.search_each(queries[same.distinct], k, lambda near, _: reduce(near))
-        position = (np.cumsum(same.count > 0) - 1)[same.first]
+        position = same.position
         return each_array(results, lambda values: values.take(position, axis=0))
 
     @once

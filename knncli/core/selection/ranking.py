@@ -103,18 +103,25 @@ class ProbabilityScores:
     def roc_auc(self, sizes: Array) -> float | None:
         """The mean over the classes that have rows, each against the rest."""
         count, total = self.class_count, sizes.sum()
-        labels, _, positives, negatives = self._levels()
+        keys, amounts = self._ranks.keys, self._ranks.amounts
         own, others = sizes[:count], total - sizes[:count]
-        voted, wrongly_voted = (np.bincount(labels, one, count) for one in (positives, negatives))
-        # A positive beats the negatives below it, which include all those with no vote.
-        below = (
-            np.cumsum(negatives)
-            - negatives / 2
-            - (np.cumsum(wrongly_voted) - wrongly_voted)[labels]
-        )
-        wins = np.bincount(labels, positives * below, count) + (own + voted) / 2 * (
-            others - wrongly_voted
-        )
+        edges = keys.searchsorted(np.arange(count + 1) << (_STEP_BITS + 1))
+        is_voted = edges[1:] > edges[:-1]
+
+        def by_class(values: Array) -> Floats:
+            sums = np.zeros(count)
+            sums[is_voted] = np.add.reduceat(values, edges[:-1][is_voted])
+            return sums
+
+        positives = amounts * (keys & 1)
+        negatives = amounts - positives
+        voted, wrongly_voted = by_class(positives), by_class(negatives)
+        # A positive beats the negatives before it, and all those with no vote. The negatives that
+        # it ties with have the key just below its own, and count half.
+        below = np.cumsum(negatives).astype(np.float64, copy=False)
+        below[1:] -= negatives[:-1] * (keys[1:] - keys[:-1] == 1) / 2
+        wins = by_class(positives * below) - voted * (np.cumsum(wrongly_voted) - wrongly_voted)
+        wins += (own + voted) / 2 * (others - wrongly_voted)
         is_defined = (own > 0) & (others > 0) & (np.arange(count) >= (count == 2))
         return (
             float(np.mean(wins[is_defined] / (own * others)[is_defined]))

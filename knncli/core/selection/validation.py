@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial, reduce
-from itertools import groupby, product
+from itertools import chain, groupby, product
 from operator import add
 
 import numpy as np
@@ -14,13 +14,16 @@ from knncli.core.predict.targets import Labels, Targets
 from knncli.core.predict.vote import Shares, Tally, Weighting
 from knncli.core.profile import Profile
 from knncli.core.search.decide import Neighbours
+from knncli.core.search.duplicates import exact_duplicates
 from knncli.core.search.searcher import Queries
 from knncli.core.selection.problem import Problem, Split
 from knncli.core.selection.scores import Metrics, Objective, Scores, no_scores, score
+from knncli.core.threads import parallel_map, thread_count
 from knncli.core.transforms.fitting import fit_pipeline
 from knncli.settings import Settings
 
 MOST_PREDICTIONS = 1 << 23  # held at once
+MOST_SIDE_BY_SIDE = 1 << 21  # cells, or predictions, of a table whose folds run at once
 # Offered a cell's probabilities, it says whether it has taken them, to be scored later.
 PutOff = Callable[[int, Targets, Shares], bool]
 
@@ -34,9 +37,9 @@ class Trial:
     by_fold: list[Metrics] = field(default_factory=list)
     unscored: list[tuple[Targets, Shares]] = field(default_factory=list)  # probabilities
 
-    def add(self, scores: Scores, objective: Objective) -> None:
+    def add(self, scores: Scores, metrics: Metrics) -> None:
         self.pooled += scores
-        self.by_fold.append(objective.metrics(scores))
+        self.by_fold.append(metrics)
 
     def in_full(self) -> Scores:
         """The pooled scores, with those of any probabilities that were put off."""
@@ -69,7 +72,9 @@ def cross_validate(
     trials = {settings: Trial(settings, no_scores(problem.targets)) for settings in grid}
     searches = [list(same) for _, same in groupby(grid, lambda one: (one.metric, one.scale))]
     every: Sequence[Split | None] = splits or [None]
-    for split in every:
+
+    def validate(split: Split | None) -> list[tuple[Trial, Scores, Metrics]]:
+        results: list[tuple[Trial, Scores, Metrics]] = []
         train, test = (problem[split.train], problem[split.test]) if split else (problem, problem)
         queries = test.points if split else np.arange(len(problem))
         profile = Profile.of(train.points.numbers)
@@ -83,9 +88,17 @@ def cross_validate(
             found = score_grid(
                 predictor, queries, test.targets, ks, weightings, partial(put_off, cells)
             )
-            for trial, scores in zip(cells, found, strict=True):
-                trial.add(scores, objective)
+            results += zip(cells, found, map(objective.metrics, found), strict=True)
             advance(1 / len(every) / len(searches))
+        return results
+
+    # Scoring keeps to one core, so small folds take a core each. Any left over have all the cores.
+    is_small = len(problem) * max(problem.points.width, len(grid)) <= MOST_SIDE_BY_SIDE
+    together = thread_count() if is_small and not room else 1
+    whole = len(every) // together * together
+    for wave in [*(every[span] for span in spans(whole, together)), *zip(every[whole:])]:
+        for trial, scores, metrics in chain.from_iterable(parallel_map(validate, wave)):
+            trial.add(scores, metrics)
     return list(trials.values())
 
 
@@ -116,22 +129,27 @@ def _score_span(
     put_off: PutOff | None,
 ) -> list[Scores]:
     by_block: dict[int, list[Shares]] = {}
+    same = exact_duplicates(queries) if isinstance(queries, Points) else None
+    same = same if same and same.any else None  # equal queries are searched once
 
     def predictions(near: Neighbours, asked: Ints) -> Array:
-        guesses, shares = [], []
+        guesses, shares, rows = [], [], same.distinct[asked] if same else asked
         for vote in predictor.voter.votes(near, ks, [one.of(near) for one in weightings]):
             guesses.append(vote.prediction)
             if isinstance(vote, Tally):
                 own = vote.sparse()
-                shares.append(own._replace(query=asked[own.query]))
+                shares.append(own._replace(query=rows[own.query]))
         by_block[int(asked[0])] = shares
         return np.array(guesses).T
 
-    guesses = predictor.searcher.search_each(queries, ks[-1], predictions).T.copy()
+    searched = queries[same.distinct] if same else queries
+    guesses = predictor.searcher.search_each(searched, ks[-1], predictions).T
+    guesses = guesses.take(same.position, axis=1) if same else guesses.copy()
     blocks = [by_block[first] for first in sorted(by_block)]
 
     def scored(cell: int) -> Scores:
         shares = Shares.joined([block[cell] for block in blocks]) if blocks[0] else None
+        shares = shares.with_copies(same) if shares and same else shares
         is_put_off = shares and put_off and put_off(cell, truth, shares)
         return score(truth, guesses[cell], None if is_put_off else shares)
 
