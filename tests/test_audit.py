@@ -176,6 +176,19 @@ def test_rows_with_no_target_have_no_label_issue(cli, audit):
     assert not found.issues.str.contains("label").any()
 
 
+def test_rows_with_no_target_do_not_hide_a_wrong_quantity(cli, audit):
+    train, new = (clusters(np.random.default_rng(size), size) for size in (900, 100))
+    train.assign(y=train.a + 1000).to_csv("train.csv", index=False)
+    cli("fit train.csv -t y --task regression")
+    new = new.assign(y=new.a + 1000 + 50 * (new.index == 3))
+    _, alone = audit(new[:40], "--against model.npz")
+    _, found = audit(new.assign(y=new.y[:40]), "--against model.npz")
+    assert found.label_score[:40].tolist() == alone.label_score.tolist()
+    assert found.index[found.issues.str.contains("label")].tolist() == [3]
+    _, found = audit(new.assign(y=np.nan), "--against model.npz")
+    assert found.label_score.isna().all()
+
+
 def test_the_order_of_rows_changes_no_score(audit):
     frame = clusters(np.random.default_rng(0), 500).round(0)
     frame.loc[::9, "y"] = 0

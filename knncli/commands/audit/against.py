@@ -60,9 +60,9 @@ def compare(
     context.warnings.extend(fault_warnings(model, findings.drift))
 
     if rows.target is not None:
-        values, present = np.nan_to_num(rows.target), ~np.isnan(rows.target)
+        values, present = rows.target, ~np.isnan(rows.target)
         if count := len(model.classes):  # one number stands for every label that the model lacks
-            values = np.minimum(values, count).astype(np.intp)
+            values = np.fmin(values, count).astype(np.intp)
         found = find_label_issues(model.predictor, model.as_targets(values), rows.points)
         findings.asides.append(found.only(present))
 

@@ -141,7 +141,8 @@ def _usual_support(labels: Labels, support: Floats) -> Floats:
 
 def _residual_scores(residuals: Floats, spreads: Floats, known: Quantities) -> Floats:
     rounding = 1e-12 * float(np.median(np.abs(known.values))) + 1e-150
-    return residuals / (spreads + max(float(np.nanmedian(residuals)), rounding))
+    present = residuals[~np.isnan(residuals)]  # a row with no target must not set the scale
+    return residuals / (spreads + max(float(np.median(present)) if len(present) else 0, rounding))
 
 
 def disagreement(truth: Labels, suggested: Ints) -> Floats:
