@@ -82,7 +82,7 @@ def watched(threads):
                     for one in family
                 )
                 peak = max(peak, sum(map(int, sizes)) / 1024)
-            except (OSError, IndexError):  # it has just ended
+            except OSError, IndexError:  # it has just ended
                 pass
             time.sleep(0.05)
     return own, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before, peak

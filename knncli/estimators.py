@@ -172,7 +172,7 @@ class KNNClassifier(_Estimator):
             classes, codes = np.unique(labels, return_inverse=True)
             plain = [one if np.isscalar(one) else str(one) for one in classes.tolist()]
             texts, which = distinct(as_text(pa.array(plain)))
-        except (TypeError, OverflowError, pa.ArrowException):
+        except TypeError, OverflowError, pa.ArrowException:
             raise KnnError("Unknown label type: y mixes labels of different types.") from None
         if len(set(texts.to_pylist()) - {""}) < len(classes):
             raise KnnError("y has a blank label, or two that differ only in their spaces.")

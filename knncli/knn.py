@@ -79,7 +79,8 @@ class KNN:
         if self.settings.task == "regression":
             raise KnnError("predict_proba needs a classification model.")
         shares = self._fitted.predict(self._queries(X), ["proba"]).proba
-        return shares.take(np.argsort(self._by_spelling), axis=1)
+        ordered: Floats = shares.take(np.argsort(self._by_spelling), axis=1)
+        return ordered
 
     def kneighbors(self, X: ArrayLike) -> tuple[Floats, Ints]:
         """(rows, k) distances and training row indices, nearest first, then earliest first."""

@@ -79,7 +79,7 @@ class Model:
     saved_format: int | None = None  # of the file that it was loaded from
 
     @classmethod
-    def fit(cls, data: Dataset, settings: Settings, pipeline: Pipeline | None = None) -> "Model":
+    def fit(cls, data: Dataset, settings: Settings, pipeline: Pipeline | None = None) -> Model:
         """`pipeline` was learned on `data`. The model keeps only the columns that it uses."""
         require_rows(settings.k, len(data))
         data = data.without_guessed_ids()
@@ -101,7 +101,7 @@ class Model:
             model, settings=replace(settings, temperature=model.predictor.weighting.temperature)
         )
 
-    def refitted(self, data: Dataset) -> "Model":
+    def refitted(self, data: Dataset) -> Model:
         """On other rows with the same columns. Only a learned pipeline is kept."""
         value_format, pipeline = self.schema.value_format, None
         if self.pipeline.learned:

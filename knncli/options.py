@@ -2,13 +2,11 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import MISSING, dataclass, field, fields
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from knncli import parsers
 from knncli.errors import UsageError
 from knncli.parsers import Parser, column_names, number, one_of, parsed, whole_number
-
-Group = TypeVar("Group")
 
 
 @dataclass(frozen=True)
@@ -33,7 +31,7 @@ def option(
     return field(default=default, metadata={"option": declared})
 
 
-def from_values(group: type[Group], values: Mapping[str, Any]) -> Group:
+def from_values[Group](group: type[Group], values: Mapping[str, Any]) -> Group:
     """A group of options from Python's values, which are checked as a flag's text is."""
     given: dict[str, Any] = {}
     for item in fields(cast(Any, group)):

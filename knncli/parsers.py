@@ -86,7 +86,7 @@ def thousands_mark(text: str) -> str:
 def encoding_name(text: str) -> str:
     try:
         "a".encode(text)
-    except (LookupError, ValueError):
+    except LookupError, ValueError:
         hint = did_you_mean(text, ("utf-8", "utf-16", "latin-1", "cp1252"))
         raise ValueError(f"must name a text encoding, not {quoted(text)}.{hint}") from None
     return text

@@ -176,7 +176,7 @@ def test_rows_on_the_edge_of_a_far_tie_are_decided_as_if_all_were_listed(
     assert sum(pooled_queries) > len(new)
     monkeypatch.setattr(far, "FEWEST_POOLED", 10**9)
     *listed, listed_shares = answers()
-    assert all(map(np.array_equal, found, listed))
+    assert all(map(np.array_equal, found, listed, strict=True))
     assert shares == pytest.approx(listed_shares, rel=1e-8)
 
 

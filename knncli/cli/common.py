@@ -45,7 +45,7 @@ class Common:
         reading: Reading,
         *models: str | None,
         show_progress: bool = True,
-    ) -> Iterator["Context"]:
+    ) -> Iterator[Context]:
         """No `data` means no tables, and an empty list means standard input."""
         from knncli.commands.shared.context import start_context
 
@@ -67,10 +67,10 @@ class Reporting(Common):
 
     def report(
         self,
-        context: "Context",
-        as_json: Callable[[], "Json"],
-        show: Callable[["Terminal"], None],
-        gates: Sequence["Gate"] | None = None,
+        context: Context,
+        as_json: Callable[[], Json],
+        show: Callable[[Terminal], None],
+        gates: Sequence[Gate] | None = None,
     ) -> None:
         from knncli.report.page import print_json
         from knncli.report.pages.terminal import Terminal
@@ -83,7 +83,7 @@ class Reporting(Common):
         enforce(gates or [])
 
 
-def enforce(gates: Sequence["Gate"]) -> None:
+def enforce(gates: Sequence[Gate]) -> None:
     if failed := [gate for gate in gates if not gate.passed]:
         from knncli.report.page import gate_text
 

@@ -15,7 +15,7 @@ from knncli.cli.declare import argument_help, as_typer_command
 from knncli.errors import KnnError, quoted
 from knncli.report.messages import say
 
-# Typer does not export the class of all its usage errors, which has moved between versions.
+# Typer does not export the class of all its usage errors.
 _BAD_USAGE = cast(type[typer.BadParameter], typer.BadParameter.__base__)
 
 # Each is a function in the module of the same name.

@@ -24,7 +24,7 @@ def main() -> NoReturn:
             received.append(number)
             raise _Stopped
 
-    def stop_again(lost: "sys.UnraisableHookArgs") -> None:
+    def stop_again(lost: sys.UnraisableHookArgs) -> None:
         """Python drops an exception that is raised in a callback, as imports have."""
         if lost.exc_type is _Stopped:
             threading.Timer(0.01, os.kill, (os.getpid(), received.pop())).start()

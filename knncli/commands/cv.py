@@ -58,7 +58,7 @@ class Outcome:
     std: Metrics  # across folds
 
     @classmethod
-    def of(cls, trial: Trial, objective: Objective, *, is_best: bool = False) -> "Outcome":
+    def of(cls, trial: Trial, objective: Objective, *, is_best: bool = False) -> Outcome:
         """Of a trial that put probabilities off: only the ranked figure, and the best's metrics."""
         scores, std = trial.in_full() if is_best else trial.pooled, {}
         metrics = objective.metrics(scores)

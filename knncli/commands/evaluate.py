@@ -79,7 +79,7 @@ class Evaluation:
     covered: int = 0
     size: float = 0.0
     statistics: InputStatistics = field(default_factory=InputStatistics)
-    comparison: "Comparison | None" = None
+    comparison: Comparison | None = None
     gates: list[Gate] = field(default_factory=list)
 
     @property

@@ -26,16 +26,16 @@ class Points:
     vectors: Ints | None = None  # for each number column: the vector that it is part of, or -1
 
     @classmethod
-    def of_numbers(cls, numbers: Array) -> "Points":
+    def of_numbers(cls, numbers: Array) -> Points:
         return cls(numbers, np.empty((len(numbers), 0), np.int32))
 
-    def with_numbers(self, numbers: Array) -> "Points":
+    def with_numbers(self, numbers: Array) -> Points:
         return Points(numbers, self.codes)
 
     def __len__(self) -> int:
         return len(self.numbers)
 
-    def __getitem__(self, rows: Ints | slice) -> "Points":
+    def __getitem__(self, rows: Ints | slice) -> Points:
         if isinstance(rows, slice):
             return Points(self.numbers[rows], self.codes[rows], self.vectors)
         return Points(self.numbers.take(rows, axis=0), self.codes.take(rows, axis=0), self.vectors)

@@ -26,7 +26,7 @@ class Profile:
     trimmed_high: Floats
 
     @classmethod
-    def of(cls, numbers: Array) -> "Profile":
+    def of(cls, numbers: Array) -> Profile:
         def describe(span: slice) -> list[tuple[float, ...]]:
             return [_describe(column) for column in sorted_columns(numbers[:, span])]
 
@@ -35,7 +35,7 @@ class Profile:
         described = np.array([column for group in groups for column in group]).reshape(width, 7)
         return cls(*described.T.copy())
 
-    def __getitem__(self, columns: Mask) -> "Profile":
+    def __getitem__(self, columns: Mask) -> Profile:
         return Profile(**{name: values[columns] for name, values in vars(self).items()})
 
 

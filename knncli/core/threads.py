@@ -7,22 +7,19 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import cache
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from knncli.core.quota import cpu_quota
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
 _limit: ContextVar[int | None] = ContextVar("thread_limit", default=None)
 
 
 def thread_count() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(_limit.get() or cpu_quota() or cores or 1, cores or 1)
+    cores = os.process_cpu_count() or 1
+    return min(_limit.get() or cpu_quota() or cores, cores)
 
 
 def limit_threads(count: int | None) -> None:
@@ -30,7 +27,9 @@ def limit_threads(count: int | None) -> None:
     _limit.set(count)
 
 
-def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+def parallel_map[Item, Result](
+    function: Callable[[Item], Result], items: Iterable[Item]
+) -> list[Result]:
     """Apply `function` to every item, in order, on threads that each keep BLAS to one core."""
     jobs = list(items)
     workers = min(thread_count(), len(jobs))
@@ -45,7 +44,7 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> l
             pool.shutdown(wait=False, cancel_futures=True)
 
 
-def started(work: Callable[[], Result]) -> Callable[[], Result]:
+def started[Result](work: Callable[[], Result]) -> Callable[[], Result]:
     """Begin one thread's work beside the caller's, if there is a core. The result waits for it."""
     if thread_count() == 1:
         return work
@@ -55,11 +54,8 @@ def started(work: Callable[[], Result]) -> Callable[[], Result]:
     return future.result
 
 
-class once(Generic[Result]):  # noqa: N801 (a decorator)
-    """A `cached_property` that is computed once, however many threads ask for it first.
-
-    That class has no lock from Python 3.12, and before then one lock for all instances.
-    """
+class once[Result]:  # noqa: N801 (a decorator)
+    """A `cached_property` with a lock, so that threads which ask together share one result."""
 
     def __init__(self, compute: Callable[[Any], Result]) -> None:
         self._compute, self._name = compute, compute.__name__

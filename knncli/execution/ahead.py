@@ -4,14 +4,11 @@ import queue
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import TypeVar
 
 from knncli.core.threads import limit_threads
 
-Item = TypeVar("Item")
 
-
-def ahead(items: Iterator[Item], window: int, threads: int = 1) -> Iterator[Item]:
+def ahead[Item](items: Iterator[Item], window: int, threads: int = 1) -> Iterator[Item]:
     """Draw `items` on another thread, a few ahead. An error arrives in its turn."""
     ready: queue.Queue[tuple[Item] | Exception | None] = queue.Queue(window)
     abandoned = threading.Event()

@@ -14,7 +14,7 @@ import knncli
 from knncli.core.threads import once, thread_count
 from knncli.errors import KnnError, UsageError, missing_extra, quoted
 from knncli.execution.ahead import ahead
-from knncli.execution.executor import Executor, Job, Outcome, Result
+from knncli.execution.executor import Executor, Job, Outcome
 from knncli.files.formats import Partition
 from knncli.files.model.file import read_model, write_model
 from knncli.files.parquet import fingerprint_at
@@ -53,7 +53,9 @@ def _keep_freed_memory() -> None:
         mallopt(trim_threshold, 60 << 20)
 
 
-def _run(job: Job[Result], shipment: Shipment, partition: Partition) -> list[Outcome[Result]]:
+def _run[Result](
+    job: Job[Result], shipment: Shipment, partition: Partition
+) -> list[Outcome[Result]]:
     return job.run(shipment.model, partition)
 
 
@@ -127,9 +129,9 @@ class _Session:
             seen = self._client.run(fingerprint_at, path, on_error="ignore").values()
         return set(seen) == {fingerprint}
 
-    def outcomes(
+    def outcomes[Result](
         self, job: Job[Result], tasks: Iterator[Partition]
-    ) -> Generator[Outcome[Result], None, None]:
+    ) -> Generator[Outcome[Result]]:
         def submit(task: Partition) -> Any:
             with self._errors():
                 return self._client.submit(_run, job, self._shipment, task, pure=False)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
-from typing import Generic, NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol
 
 from knncli.core.arrays import spans
 from knncli.errors import KnnError
@@ -14,10 +14,8 @@ from knncli.model import Model
 from knncli.table.batch import Batch
 from knncli.table.totals import Sums, Totals
 
-Result = TypeVar("Result")
 
-
-class Outcome(NamedTuple, Generic[Result]):
+class Outcome[Result](NamedTuple):
     """Of one batch. An error waits until the sums are checked, since totals may have caused it."""
 
     rows: int
@@ -26,7 +24,7 @@ class Outcome(NamedTuple, Generic[Result]):
 
 
 @dataclass(frozen=True)
-class Job(Generic[Result]):
+class Job[Result]:
     score: Callable[[Model, Batch], Result]
     totals: Totals
     most_rows: int = 1 << 30  # per call
@@ -58,7 +56,7 @@ class Job(Generic[Result]):
 class Executor(Protocol):
     is_shared: IsShared | None  # if its workers may be able to read files themselves
 
-    def outcomes(
+    def outcomes[Result](
         self, job: Job[Result], tasks: Iterator[Partition]
-    ) -> Generator[Outcome[Result], None, None]:
+    ) -> Generator[Outcome[Result]]:
         """In order."""

@@ -10,7 +10,7 @@ from itertools import chain
 
 from knncli.core.threads import limit_threads, thread_count
 from knncli.execution.ahead import ahead
-from knncli.execution.executor import Job, Outcome, Result
+from knncli.execution.executor import Job, Outcome
 from knncli.files.formats import Partition
 from knncli.files.sources import IsShared
 from knncli.model import Model
@@ -25,9 +25,9 @@ class Local:
     model: Model
     is_shared: IsShared | None = None
 
-    def outcomes(
+    def outcomes[Result](
         self, job: Job[Result], tasks: Iterator[Partition]
-    ) -> Generator[Outcome[Result], None, None]:
+    ) -> Generator[Outcome[Result]]:
         """The first task or two run here, each on every thread. A small job has no others."""
         run, threads, rows, is_slow = partial(job.run, self.model), thread_count(), 0, True
         for count, task in enumerate(tasks):
@@ -42,9 +42,9 @@ class Local:
                 rows, is_slow = rows + size, time.process_time() - start > SLOW_ROW * size
             yield from done
 
-    def _spread(
+    def _spread[Result](
         self, job: Job[Result], tasks: Iterator[Partition], *, is_slow: bool
-    ) -> Generator[Outcome[Result], None, None]:
+    ) -> Generator[Outcome[Result]]:
         from knncli.execution.workers import CAN_FORK, forked
 
         run = partial(job.run, self.model)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 
 from knncli.errors import KnnError
-from knncli.execution.executor import Executor, Job, Result
+from knncli.execution.executor import Executor, Job
 from knncli.execution.local import Local
 from knncli.files.formats import Partition
 from knncli.model import Model
@@ -22,7 +22,7 @@ def open_executor(model: Model, scheduler: str | None) -> Iterator[Executor]:
 
 
 @contextmanager
-def stream(
+def stream[Result](
     executor: Executor, job: Job[Result], partitions: Iterable[Partition]
 ) -> Iterator[Iterator[Result]]:
     """Yields the results. Leaving the block ends any workers."""

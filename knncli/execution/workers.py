@@ -13,17 +13,17 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection, Pipe
 from queue import SimpleQueue
-from typing import NoReturn, TypeVar, cast
+from typing import NoReturn, cast
 
 from knncli.core.threads import limit_threads
 
-Task = TypeVar("Task")
-Result = TypeVar("Result")
 CAN_FORK = sys.platform == "linux"
 
 
 @contextmanager
-def forked(run: Callable[[Task], Result], count: int) -> Iterator[Callable[[Task], Result]]:
+def forked[Task, Result](
+    run: Callable[[Task], Result], count: int
+) -> Iterator[Callable[[Task], Result]]:
     """Yields `run` as done by an idle worker, for `count` threads to call at once."""
     idle: SimpleQueue[Connection] = SimpleQueue()
     workers: dict[int, Connection] = {}
@@ -33,7 +33,7 @@ def forked(run: Callable[[Task], Result], count: int) -> Iterator[Callable[[Task
         try:
             connection.send(task)
             outcome = connection.recv()
-        except (OSError, EOFError):  # the worker is gone, so this thread takes its place
+        except OSError, EOFError:  # the worker is gone, so this thread takes its place
             return run(task)
         finally:
             idle.put(connection)
@@ -65,7 +65,7 @@ def forked(run: Callable[[Task], Result], count: int) -> Iterator[Callable[[Task
                 os.waitpid(process, 0)
 
 
-def _serve(
+def _serve[Task, Result](
     run: Callable[[Task], Result], connection: Connection, others: list[Connection]
 ) -> NoReturn:
     """Until the connection closes, as it does however the parent ends."""

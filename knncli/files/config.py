@@ -27,7 +27,7 @@ def read_config(path: str) -> dict[str, Value]:
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise UsageError(f"{path}{line}: this is not valid YAML: {error.problem}.") from None
-    except (yaml.YAMLError, RecursionError, ValueError):
+    except yaml.YAMLError, RecursionError, ValueError:
         raise UsageError(f"{path} is not a YAML file in UTF-8, or nests too deeply.") from None
     if root is None:
         return {}

@@ -19,7 +19,7 @@ class PandasMetadata:
     counters: dict[str, range]  # a named index of evenly spaced numbers is stored as no column
 
     @classmethod
-    def of(cls, schema: pa.Schema, rows: int) -> "PandasMetadata":
+    def of(cls, schema: pa.Schema, rows: int) -> PandasMetadata:
         categorical = {one.name for one in schema if pa.types.is_dictionary(one.type)}
         index, counters = set(), {}
         with suppress(KeyError, TypeError, ValueError):  # no metadata, or another writer's

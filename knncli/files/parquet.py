@@ -42,7 +42,7 @@ class _Rows:
     counters: dict[str, range]  # columns that only its metadata holds
     batch_rows: int
 
-    def batches(self, file: "ParquetFile", value_format: ValueFormat) -> Iterator[Batch]:
+    def batches(self, file: ParquetFile, value_format: ValueFormat) -> Iterator[Batch]:
         located, start = self.origin.located, self.start
         stored = dict(zip(located.header, file.schema_arrow.names, strict=False))
         columns = {stored[name]: name for name in located.used if name in stored}
@@ -123,7 +123,7 @@ def fingerprint_at(path: str) -> bytes | None:
     return None
 
 
-def _batch_rows(file: "ParquetFile", width: int, is_streamed: bool) -> int:
+def _batch_rows(file: ParquetFile, width: int, is_streamed: bool) -> int:
     cells, width = BATCH_CELLS // (8 if is_streamed else 1), max(width, 1)
     rows = min(max(cells // width, min(4096, 8 * BATCH_CELLS // width)), 1 << 17)
     if file.metadata.num_rows > 4096 and (first := file.metadata.row_group(0)).total_byte_size:
@@ -131,7 +131,7 @@ def _batch_rows(file: "ParquetFile", width: int, is_streamed: bool) -> int:
     return int(rows)
 
 
-def _all_rows(file: "ParquetFile", table: OpenTable) -> _Rows:
+def _all_rows(file: ParquetFile, table: OpenTable) -> _Rows:
     schema, size = file.schema_arrow, file.metadata.num_rows
     header, declared = header_names(schema.names), PandasMetadata.of(schema, size)
     counters = {name: one for name, one in declared.counters.items() if name not in header}
@@ -165,7 +165,7 @@ def _require_known_zones(schema: pa.Schema) -> None:
 
 
 def _is_settled(
-    file: "ParquetFile", rows: _Rows, table: OpenTable, value_format: ValueFormat
+    file: ParquetFile, rows: _Rows, table: OpenTable, value_format: ValueFormat
 ) -> bool:
     """Whether each row group can be read alone: no row has to show how others are spelled."""
     names = rows.origin.located.names
@@ -180,7 +180,7 @@ def _is_settled(
     return is_whole and all(map(is_typed, [*numbers, *table.request.dates]))
 
 
-def _runs(file: "ParquetFile", rows: _Rows) -> Iterator[_Rows]:
+def _runs(file: ParquetFile, rows: _Rows) -> Iterator[_Rows]:
     """At least one, each of about a batch's size or more."""
     first = start = size = 0
     for group in rows.groups[:-1]:
@@ -191,7 +191,7 @@ def _runs(file: "ParquetFile", rows: _Rows) -> Iterator[_Rows]:
     yield replace(rows, groups=rows.groups[first:], start=start)
 
 
-def _parquet_file(file: IO[bytes]) -> "ParquetFile":
+def _parquet_file(file: IO[bytes]) -> ParquetFile:
     from pyarrow.parquet import ParquetFile  # slow to load, with its cloud file systems
 
     return ParquetFile(

@@ -103,7 +103,7 @@ def _read(
     settler: Settle,
     is_shared: IsShared | None,
     is_streamed: bool,
-) -> Generator[Partition, None, None]:
+) -> Generator[Partition]:
     with reading_errors(source.name), source.open() as raw:
         stream = decompressed(raw)
         name = format_of_content(stream, source.path)

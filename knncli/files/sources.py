@@ -37,7 +37,7 @@ class Stamp(NamedTuple):
     modified: int
 
     @classmethod
-    def of(cls, file: str | int) -> "Stamp | None":
+    def of(cls, file: str | int) -> Stamp | None:
         found = os.stat(file)  # noqa: PTH116 (it may be a descriptor)
         is_regular = stat.S_ISREG(found.st_mode)
         return cls(found.st_ino, found.st_size, found.st_mtime_ns) if is_regular else None
@@ -49,10 +49,10 @@ class Source:
     stamp: Stamp | None  # None for a pipe or a device
     is_part: bool = False  # of a folder
     partition: tuple[tuple[str, str], ...] = ()  # columns spelled as name=value folders
-    recording: "_Recording | None" = None
+    recording: _Recording | None = None
 
     @classmethod
-    def at(cls, path: str) -> "Source":
+    def at(cls, path: str) -> Source:
         with reading_errors(path):
             return cls(path, Stamp.of(0 if path == STDIN else path))
 
@@ -90,7 +90,7 @@ class Source:
             raise
         check()
 
-    def rereadable(self, stack: ExitStack) -> "Source":
+    def rereadable(self, stack: ExitStack) -> Source:
         if self.is_file or self.recording:
             return self
         with reading_errors(self.name):

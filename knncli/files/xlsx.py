@@ -57,7 +57,7 @@ def _as_csv(saved: bytes, name: str, sheet: str | None, mark: str) -> tuple[byte
                     "Clear any far ones, or save it as CSV."
                 )
             cells = book.parse(title, header=None, dtype=object, na_filter=False)
-    except (KnnError, MemoryError):
+    except KnnError, MemoryError:
         raise
     except Exception as error:  # damage can surface as nearly any exception
         raise KnnError(

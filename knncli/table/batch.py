@@ -48,7 +48,7 @@ class Batch:
     rows_before: int = 0  # in all the input, for a job that numbers its rows
 
     @classmethod
-    def joined(cls, batches: list["Batch"]) -> "Batch":
+    def joined(cls, batches: list[Batch]) -> Batch:
         """Whole files that have the same columns and spellings, and that are still as parsed."""
         if len(batches) == 1:
             return batches[0]
@@ -75,7 +75,7 @@ class Batch:
     def __len__(self) -> int:
         return len(self.positions)
 
-    def __getitem__(self, rows: slice | Ints) -> "Batch":
+    def __getitem__(self, rows: slice | Ints) -> Batch:
         if isinstance(self.cells, pd.DataFrame):
             cells = self.cells.iloc[rows]
         else:
@@ -118,7 +118,7 @@ class Batch:
             if not pa.types.is_primitive(one.type) and is_text(self.written(one.name))
         ]
 
-    def only(self, names: list[str]) -> "Batch":
+    def only(self, names: list[str]) -> Batch:
         return replace(self, cells=self.frame[[self.located.names[name] for name in names]].copy())
 
     @property
@@ -126,7 +126,7 @@ class Batch:
         cuts = [] if self.file_of is None else (np.flatnonzero(np.diff(self.file_of)) + 1).tolist()
         return [slice(*ends) for ends in pairwise([0, *cuts, len(self)])]
 
-    def by_file(self) -> list["Batch"]:
+    def by_file(self) -> list[Batch]:
         if not self.files:
             return [self]
         return [

@@ -54,11 +54,11 @@ class Dataset:
             self.points, self.targets, self.groups, self.times, tuple(dates.values()), time_column
         )
 
-    def without_guessed_ids(self) -> "Dataset":
+    def without_guessed_ids(self) -> Dataset:
         ids = {name: cells for name, cells in self.ids.items() if name not in self.guessed_ids}
         return replace(self, ids=ids)
 
-    def only(self, selection: Select, reason: str = "constant") -> "Dataset":
+    def only(self, selection: Select, reason: str = "constant") -> Dataset:
         """The other features are left out, for this reason."""
         if (selection := self.whole_vectors(selection)).keeps_all:
             return self

@@ -80,8 +80,9 @@ class Encoded:
     def first_fault(self, rows: Mask) -> str | None:
         if not len(first := np.flatnonzero(rows)[:1]):
             return None
-        fault, advice = self.faults(first)[0], self.batch.footer_advice(first[0])
-        return f"{self.batch.where(first[0])}{':' if fault == NO_FEATURE else ','} {fault}.{advice}"
+        row = int(first[0])
+        fault, advice = self.faults(first)[0], self.batch.footer_advice(row)
+        return f"{self.batch.where(row)}{':' if fault == NO_FEATURE else ','} {fault}.{advice}"
 
     def refuse(self, rows: Mask, advice: str = "") -> None:
         if fault := self.first_fault(rows):
@@ -103,7 +104,7 @@ def cell_fault(batch: Batch, name: str, kind: str, text: str) -> str:
 
 
 def refuse_unreadable(batch: Batch, name: str, kind: str, values: Array, advice: str = "") -> None:
-    for row in np.flatnonzero(np.isinf(values))[:1]:
+    for row in np.flatnonzero(np.isinf(values))[:1].tolist():
         text = as_text(batch.column(name)[row : row + 1])[0].as_py()
         fault = cell_fault(batch, name, kind, text)
         raise KnnError(f"{batch.where(row, name)}: {fault}.{batch.footer_advice(row) or advice}")
@@ -180,6 +181,6 @@ def read_row_weights(batch: Batch, name: str, has_target: Mask) -> Floats:
     """Only a row that has a target needs one."""
     weights = np.where(has_target, read_numbers(batch.column(name), batch.value_format), 0)
     refuse_unreadable(batch, name, NUMBER, weights)
-    for row in np.flatnonzero(~(weights >= 0))[:1]:
+    for row in np.flatnonzero(~(weights >= 0))[:1].tolist():
         raise KnnError(f"{batch.where(row, name)}: a row's weight must be a number from 0 up.")
     return weights

@@ -31,7 +31,7 @@ class InputStatistics:
     unseen_examples: dict[str, str] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, encoded: Encoded, profile: Profile) -> "InputStatistics":
+    def of(cls, encoded: Encoded, profile: Profile) -> InputStatistics:
         numbers, width = encoded.points.numbers, len(profile.low)
         span = profile.high - profile.low
         statistics = cls(len(numbers), unseen_examples=encoded.unseen_examples)
@@ -60,7 +60,7 @@ class InputStatistics:
             for column in np.flatnonzero(counts).tolist():
                 self.cells[sign, first_column + column] = int(counts[column])
 
-    def add(self, other: "InputStatistics") -> None:
+    def add(self, other: InputStatistics) -> None:
         self.rows += other.rows
         self.rows_with += other.rows_with
         self.cells += other.cells

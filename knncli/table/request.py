@@ -29,10 +29,10 @@ class Request:
     stored: ValueFormat = field(default_factory=ValueFormat)  # how training spelled its values
     without_target: tuple[str, ...] = ()  # what a headerless file this wide calls its columns
 
-    def keeping(self, names: tuple[str, ...], keep_all: bool) -> "Request":
+    def keeping(self, names: tuple[str, ...], keep_all: bool) -> Request:
         return replace(self, kept=names, keep_all=keep_all)
 
-    def locate(self, header: Sequence[str], source: str, advice: str = "") -> "Located":
+    def locate(self, header: Sequence[str], source: str, advice: str = "") -> Located:
         if len(header) > limits.COLUMNS:
             raise KnnError(
                 f"{source} has {len(header):,} columns; the limit is {limits.COLUMNS:,}."

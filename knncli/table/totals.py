@@ -30,7 +30,7 @@ class _Run:
     where: str
     is_labelled: bool
 
-    def then(self, later: "_Run") -> "_Run":
+    def then(self, later: _Run) -> _Run:
         last = np.nan_to_num(self.last)
         return replace(
             later,

@@ -30,7 +30,7 @@ class Baseline:
     fingerprints: Array  # sorted
 
     @classmethod
-    def read(cls, path: str) -> "Baseline":
+    def read(cls, path: str) -> Baseline:
         digits = []
         for batch in read_batches(find_sources([path]), Request((), (COLUMN,)), Reading()):
             if not batch.has(COLUMN):
@@ -38,7 +38,7 @@ class Baseline:
                     f"{path} has no column {quoted(COLUMN)}. Write it anew with audit -o."
                 )
             texts = as_text(batch.column(COLUMN))
-            for row in np.flatnonzero(~matching(texts, f"({PREFIX}[0-9a-f]{{16}})?"))[:1]:
+            for row in np.flatnonzero(~matching(texts, f"({PREFIX}[0-9a-f]{{16}})?"))[:1].tolist():
                 raise KnnError(
                     f"{batch.where(row, COLUMN)}: {quoted(texts[row])} is not a fingerprint."
                 )

@@ -1,7 +1,6 @@
 """What an audit found: one result per check."""
 
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 import numpy as np
 
@@ -12,7 +11,6 @@ from knncli.core.diagnostics.drift import Drift
 from knncli.core.diagnostics.telling import Apart
 from knncli.core.selection.scores import Metrics
 
-Sort = TypeVar("Sort", bound=RowCheck)
 # The order in which a row lists its issues.
 ISSUES = (
     "label", "conflict", "duplicate", "outlier", "leakage", "novel", "unseen", "missing",
@@ -54,7 +52,7 @@ class Findings:
         every = [one for one in (*self.checks.values(), *self.asides) if one]
         return sorted(every, key=lambda one: ISSUES.index(one.issue))
 
-    def get(self, sort: type[Sort]) -> Sort | None:
+    def get[Sort: RowCheck](self, sort: type[Sort]) -> Sort | None:
         return next((one for one in self.row_checks if isinstance(one, sort)), None)
 
     def count(self, check: RowCheck) -> int:

@@ -27,7 +27,7 @@ class Rows:
     ids: dict[str, pa.Array]  # for all of those
 
     @classmethod
-    def of(cls, data: Dataset) -> "Rows":
+    def of(cls, data: Dataset) -> Rows:
         schema, target = data.schema, data.target_values
         values = None if target is None else target.values
         return cls(
@@ -35,7 +35,7 @@ class Rows:
         )
 
     @classmethod
-    def of_new(cls, schema: Schema, new: NewRows) -> "Rows":
+    def of_new(cls, schema: Schema, new: NewRows) -> Rows:
         features = [
             replace(one, levels=(*one.levels, *new.unseen.get(one.name, ())))
             for one in _with_target(schema)
@@ -47,7 +47,7 @@ class Rows:
     def __len__(self) -> int:
         return len(self.points)
 
-    def __getitem__(self, rows: Ints) -> "Rows":
+    def __getitem__(self, rows: Ints) -> Rows:
         target = None if self.target is None else self.target[rows]
         return replace(
             self, points=self.points[rows], target=target, positions=self.positions[rows]

@@ -34,7 +34,7 @@ class Context:
         self.progress("Reading", None)
         return read_dataset(self.sources, columns, selection, self.reading, self.warnings)
 
-    def rereadable(self, stack: ExitStack) -> "Context":
+    def rereadable(self, stack: ExitStack) -> Context:
         return replace(self, sources=[source.rereadable(stack) for source in self.sources])
 
     def stage(self, doing: str) -> Callable[[float], None]:

@@ -20,7 +20,7 @@ class Overlap:
     sample: Floats  # a row's numbers and codes, and then whether it may be a rounded copy
 
     @classmethod
-    def of(cls, model: Model, points: Points, found: Prediction) -> "Overlap":
+    def of(cls, model: Model, points: Points, found: Prediction) -> Overlap:
         rows = spread_sample(len(points), MOST_SAMPLED)
         own, nearest = points[rows], model.data.points[found.nearest_row[rows]]
         is_suspect = may_be_copies(own, nearest, model.profile.deviation) & (
@@ -29,7 +29,7 @@ class Overlap:
         sample = np.column_stack([own.numbers, own.codes, is_suspect])
         return cls(len(points), int(np.count_nonzero(found.nearest == 0)), sample)
 
-    def __add__(self, other: "Overlap") -> "Overlap":
+    def __add__(self, other: Overlap) -> Overlap:
         sample = merged_sample(self.sample, self.rows, other.sample, other.rows, MOST_SAMPLED)
         return Overlap(self.rows + other.rows, self.copies + other.copies, sample)
 

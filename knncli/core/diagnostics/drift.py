@@ -40,7 +40,7 @@ class Histogram:
     high: Floats
     sample: Array  # a few whole rows' numbers
 
-    def __add__(self, other: "Histogram") -> "Histogram":
+    def __add__(self, other: Histogram) -> Histogram:
         return Histogram(
             self.rows + other.rows,
             self.below + other.below,
@@ -62,7 +62,7 @@ class ColumnDrift(NamedTuple):
 
 @dataclass(frozen=True)
 class Drift:
-    reference: "Reference"
+    reference: Reference
     new: Histogram
     columns: list[ColumnDrift]  # the worst first
 

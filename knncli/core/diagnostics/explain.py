@@ -76,4 +76,5 @@ def column_shares(predictor: Predictor, rows: Points, query: Points) -> Floats |
 
 
 def _ratio(part: Array, whole: Array) -> Floats:
-    return np.nan_to_num(part / np.where(whole > 0, whole, 1), nan=1.0)
+    ratio: Floats = np.nan_to_num(part / np.where(whole > 0, whole, 1), nan=1.0)
+    return ratio

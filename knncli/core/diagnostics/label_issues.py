@@ -32,7 +32,7 @@ class LabelIssues(RowCheck):
     given: Array
     suggested: Array  # the neighbours' vote
 
-    def only(self, present: Mask) -> "LabelIssues":
+    def only(self, present: Mask) -> LabelIssues:
         """With nothing said of the other rows."""
         scores = np.where(present, self.scores, np.nan)
         return replace(self, flags=self.flags & present, scores=scores)

@@ -25,7 +25,7 @@ class _Sample(NamedTuple):
     is_varied: Mask
 
     @classmethod
-    def of(cls, numbers: Array) -> "_Sample":
+    def of(cls, numbers: Array) -> _Sample:
         columns = numbers.T.astype(np.float64, order="C")
         ordered = np.sort(columns)
         last = np.maximum(np.count_nonzero(~np.isnan(columns), axis=1) - 1, 0)[:, None]

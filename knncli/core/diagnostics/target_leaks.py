@@ -64,7 +64,7 @@ def _leaks(column: Array, targets: Targets) -> bool:
         counts = np.bincount(target)
         ranks = (offsets(counts) + counts / 2)[target][np.argsort(levels, stable=True)]
         unexplained = np.square(np.diff(ranks)).mean() / 2
-        gives = unexplained < (1 - GIVES_QUANTITY) * ranks.var()
+        gives = bool(unexplained < (1 - GIVES_QUANTITY) * ranks.var())
     is_coarse = len(sizes) < target.max() + 1 and sizes.max() <= (1 - LEAST_MINORITY) * len(column)
     # A shop that is closed sells nothing, which says little of a quantity if it seldom is.
     others = target[levels != sizes.argmax()]
@@ -85,7 +85,7 @@ def _errors_removed(ranks: Ints, labels: Ints) -> float:
     leading = order[run_starts(keys[order] // count)]
     guesses = keys[leading] % count
     cuts = np.count_nonzero(run_starts(guesses) & (sizes[leading] < 3)) - len(np.unique(guesses))
-    errors = len(labels) - sizes[leading].sum() + max(cuts, 0)
+    errors = len(labels) - sizes[leading].sum() + max(int(cuts), 0)
     # A label that only one row has is no evidence, since any column would set it apart.
     totals = np.bincount(labels)
     baseline = len(labels) - totals.max() - np.count_nonzero(totals == 1)

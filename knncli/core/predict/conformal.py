@@ -44,7 +44,7 @@ class Intervals:
     factor: float
 
     @classmethod
-    def of(cls, calibration: Calibration, coverage: float) -> "Intervals":
+    def of(cls, calibration: Calibration, coverage: float) -> Intervals:
         errors, spreads = calibration
         floor = SPREAD_FLOOR * float(np.sort(errors).mean()) + 1e-150 if len(errors) else 0.0
         return cls(floor, _bound(errors / (spreads + floor), coverage))
@@ -61,7 +61,7 @@ class Sets:
     too_rare: Ints  # classes with too few rows for a bound of their own
 
     @classmethod
-    def of(cls, calibration: Calibration, class_count: int, coverage: float) -> "Sets":
+    def of(cls, calibration: Calibration, class_count: int, coverage: float) -> Sets:
         labels, support = calibration
         sizes = np.bincount(labels, minlength=class_count)
         is_rare = sizes < fewest_rows(coverage)

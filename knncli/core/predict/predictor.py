@@ -55,7 +55,7 @@ class Predictor:
             else MeanVoter(self.targets)
         )
 
-    def with_settings(self, settings: Settings) -> "Predictor":
+    def with_settings(self, settings: Settings) -> Predictor:
         """Another vote, on the same search."""
         other = copy(self)
         vars(other).pop("novelty", None)

@@ -55,7 +55,7 @@ class Labels(_Targets):
         """The best guess without features."""
         return int(self.class_weights.argmax())
 
-    def balanced(self) -> "Labels":
+    def balanced(self) -> Labels:
         """Reweighted so that every class weighs 1 in all."""
         weights = self.row_weights / self.class_weights[self.values]
         return replace(self, weights=weights, is_balanced=True)

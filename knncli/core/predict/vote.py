@@ -77,22 +77,22 @@ class Shares(NamedTuple):
     floor: float
 
     @classmethod
-    def of(cls, probabilities: Floats, floor: float) -> "Shares":
+    def of(cls, probabilities: Floats, floor: float) -> Shares:
         query, label = np.nonzero(probabilities > floor)
         return cls(query, label, probabilities[query, label], floor)
 
     @classmethod
-    def joined(cls, parts: Sequence["Shares"]) -> "Shares":
+    def joined(cls, parts: Sequence[Shares]) -> Shares:
         query, label, value, floors = zip(*parts, strict=True)
         return cls(np.concatenate(query), np.concatenate(label), np.concatenate(value), floors[0])
 
-    def with_copies(self, same: Duplicates) -> "Shares":
+    def with_copies(self, same: Duplicates) -> Shares:
         """For all the rows, from those of the rows that name a group."""
         (members, starts), counts = same.members, same.count[self.query]
         query = members[ranges(starts[self.query], counts)]
         return Shares(query, self.label.repeat(counts), self.value.repeat(counts), self.floor)
 
-    def every(self, first: int, step: int) -> "Shares":
+    def every(self, first: int, step: int) -> Shares:
         """Those of the queries [first::step]. The entries must be in order of query."""
         if step == 1:
             return self
@@ -156,7 +156,7 @@ class MeanVoter:
         mass = neighbours.count if weights is None else _entry_sums(neighbours, weights)
         amounts = [weight * part for weight in weightings for part in (sums, mass)]
         for totals in _totals(neighbours, ks, neighbours.query, neighbours.size, amounts):
-            yield from map(Mean, map(np.divide, totals[::2], totals[1::2]))
+            yield from map(Mean, map(np.divide, totals[::2], totals[1::2], strict=True))
 
     def mean_and_spread(
         self, neighbours: Neighbours, k: int, weights: Floats
@@ -169,7 +169,7 @@ class MeanVoter:
         return mean, np.sqrt(np.maximum(square - np.square(mean - centre), 0))
 
     @once
-    def _squares(self) -> tuple[float, "MeanVoter"]:
+    def _squares(self) -> tuple[float, MeanVoter]:
         centre = float(np.median(self.targets.values))  # which keeps a large offset out of them
         return centre, MeanVoter(
             replace(self.targets, values=np.square(self.targets.values - centre))
@@ -297,7 +297,7 @@ class ClassVoter:
         return _Parts(offsets(sizes), sizes, keys % class_count, counts, masses)
 
 
-def _thresholded(tally: Tally, ballot: "_Ballot", threshold: Threshold) -> Tally:
+def _thresholded(tally: Tally, ballot: _Ballot, threshold: Threshold) -> Tally:
     label = threshold.label
     others = tally.votes * (tally.classes != label)
     reaches = (tally.support(label) >= threshold.probability * (1 - TIE)) | ~others.any(axis=0)

@@ -32,7 +32,7 @@ class SearchCoordinates:
         self.power, self._stretch = _stand_in(distance.power, points.width)
         self.is_stand_in = self.power != distance.power
 
-    def without(self, category: int) -> "SearchCoordinates":
+    def without(self, category: int) -> SearchCoordinates:
         other = copy(self)
         other.mismatch = np.delete(self.mismatch, category)
         return other

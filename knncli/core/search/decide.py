@@ -81,7 +81,7 @@ class Neighbours:
             holds[self.stops - 1] = self.row[self.stops - 1] == self.pool.pools.first[self.left_out]
         return holds
 
-    def unpooled(self, most: int) -> "Neighbours":
+    def unpooled(self, most: int) -> Neighbours:
         """With each pool's entry replaced by at least `most` of its rows, the earliest."""
         if not self.pool:
             return self
@@ -107,7 +107,8 @@ class Neighbours:
     def kth_distance(self, k: int) -> Floats:
         """Infinite for a query that has fewer than k rows listed."""
         entry = self._kth_entry(k)
-        return np.append(self.distance, np.inf)[np.where(entry < self.stops, entry, -1)]
+        distance: Floats = np.append(self.distance, np.inf)[np.where(entry < self.stops, entry, -1)]
+        return distance
 
     @property
     def exact_within(self) -> Floats | None:

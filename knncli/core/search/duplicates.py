@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -17,8 +17,6 @@ from knncli.core.arrays import (
     sum_rows,
 )
 from knncli.core.threads import once, parallel_map
-
-Derived = TypeVar("Derived")
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +44,7 @@ class Duplicates:
         """All rows in order of group then row, and where each group starts among them."""
         return group_order(self.first, len(self.first)), offsets(self.count)
 
-    def derived(self, owner: object, make: Callable[["Duplicates"], Derived]) -> Derived:
+    def derived[Derived](self, owner: object, make: Callable[[Duplicates], Derived]) -> Derived:
         """A table by group, made once for each owner."""
         if id(owner) not in self._derived:
             self._derived[id(owner)] = owner, make(self)  # holding the owner keeps its id its own

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
-from typing import Generic, TypeVar, cast
+from typing import cast
 
 import numpy as np
 
@@ -36,17 +36,17 @@ VOTED_BLOCK = 4096  # in a smaller one, NumPy's calls are too short for threads 
 DECIDING = 100  # nanoseconds per neighbour
 LEAST_THREAD_WORK = 3e6  # nanoseconds; with less, threads only wait for each other
 # An array with one leading entry per query, or a named tuple of such arrays.
-Result = TypeVar("Result", bound=Array | tuple[Array, ...])
-Reducer = Callable[[Neighbours], Result]
+type Arrays = Array | tuple[Array, ...]
+type Reducer[Result] = Callable[[Neighbours], Result]
 
 
-def each_array(result: Result, change: Callable[[Array], Array]) -> Result:
+def each_array[Result: Arrays](result: Result, change: Callable[[Array], Array]) -> Result:
     if isinstance(result, tuple):
         return cast(Result, type(result)(*map(change, result)))
     return cast(Result, change(result))
 
 
-class _Collector(Generic[Result]):
+class _Collector[Result: Arrays]:
     """Gathers the results of blocks of queries, from any thread, into one for all of them."""
 
     def __init__(self, size: int) -> None:
@@ -82,7 +82,7 @@ class Index:
     def duplicates(self) -> Duplicates:
         return find_duplicates(self.points)
 
-    def without_copies(self) -> "Index":
+    def without_copies(self) -> Index:
         """A view that shares what has been built. Its entries cannot list their rows."""
         other, groups = Index(self.points, self.distance), self.duplicates
         ones = Duplicates(
@@ -93,7 +93,7 @@ class Index:
         other._queries_so_far = self._queries_so_far + plan.MOST_SCANNED  # a scan counts copies
         return other
 
-    def search(self, queries: Points, k: int, reduce: Reducer[Result]) -> Result:
+    def search[Result: Arrays](self, queries: Points, k: int, reduce: Reducer[Result]) -> Result:
         """Reduce each query's neighbours as soon as they are found, so that none pile up."""
         if not len(queries):  # one stand-in query gives the results their shapes
             return each_array(self.search(self.points[:1], k, reduce), lambda values: values[:0])
@@ -119,7 +119,7 @@ class Index:
             space, rows.reordered(self.duplicates.distinct) if self.duplicates.any else rows
         )
 
-    def search_each(
+    def search_each[Result: Arrays](
         self,
         queries: Points,
         k: int,

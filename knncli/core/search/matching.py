@@ -22,7 +22,7 @@ class Listed(NamedTuple):
     distance: Floats
 
     @classmethod
-    def of(cls, nearest: Nearest) -> "Listed":
+    def of(cls, nearest: Nearest) -> Listed:
         size, k = nearest.rows.shape
         return cls(
             np.arange(size).repeat(k),
@@ -31,7 +31,7 @@ class Listed(NamedTuple):
             nearest.distances.ravel(),
         )
 
-    def only(self, pairs: Ints) -> "Listed":
+    def only(self, pairs: Ints) -> Listed:
         return Listed(self.query[pairs], self.rank[pairs], self.row[pairs], self.distance[pairs])
 
 
@@ -46,7 +46,7 @@ class Matcher:
         sizes = np.where(groups < 0, 0, self._sizes[groups])
         is_large = sizes > max(MOST_COMPARED, k)
         small, parts = np.flatnonzero(~is_large), []
-        for span in spans(max(len(small), 1), MOST_PAIRS // max(sizes[small].max(initial=0), 1)):
+        for span in spans(max(len(small), 1), MOST_PAIRS // int(sizes[small].max(initial=1))):
             asked = small[span]
             found = self._compared(queries[asked], groups[asked], sizes[asked], k)
             parts.append(found._replace(query=asked[found.query]))

@@ -62,7 +62,7 @@ class Runs(NamedTuple):
     start: Ints
     sizes: Ints
 
-    def part(self, places: Ints) -> "Runs":
+    def part(self, places: Ints) -> Runs:
         return Runs(self.rows, self.start[places], self.sizes[places])
 
     def pairs(self, groups: Duplicates) -> tuple[Ints, Ints]:
@@ -87,7 +87,7 @@ class Pooled(NamedTuple):
     only_for: int | None
     lists: list[Runs]  # of rows that may be nearer, or that may tie though they are not in the pool
 
-    def part(self, places: Ints) -> "Pooled":
+    def part(self, places: Ints) -> Pooled:
         return self._replace(
             asked=self.asked[places],
             pool=self.pool[places],

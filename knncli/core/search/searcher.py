@@ -8,7 +8,7 @@ import numpy as np
 from knncli.core.arrays import Ints, Points
 from knncli.core.search.decide import Nearest, Neighbours
 from knncli.core.search.distances import Distance
-from knncli.core.search.index import Index, Reducer, Result
+from knncli.core.search.index import Arrays, Index, Reducer
 from knncli.core.threads import once
 from knncli.core.transforms.pipeline import Pipeline
 from knncli.errors import KnnError, counted
@@ -37,7 +37,7 @@ class Searcher:
         return Searcher, (self.points, self.pipeline, self.distance.metric, self.distance.p)
 
     @once
-    def distinct(self) -> "Searcher":
+    def distinct(self) -> Searcher:
         """The same search, but equal rows count as one."""
         other = object.__new__(Searcher)
         other.points, other.pipeline, other.distance = self.points, self.pipeline, self.distance
@@ -47,12 +47,12 @@ class Searcher:
     def transform(self, queries: Points) -> Points:
         return self.pipeline.transform(queries, are_queries=True)
 
-    def search(self, queries: Queries, k: int, reduce: Reducer[Result]) -> Result:
+    def search[Result: Arrays](self, queries: Queries, k: int, reduce: Reducer[Result]) -> Result:
         if isinstance(queries, Points):
             return self.index.search(self.transform(queries), k, reduce)
         return self.search_each(queries, k, lambda near, _: reduce(near))
 
-    def search_each(
+    def search_each[Result: Arrays](
         self,
         queries: Queries,
         k: int,

@@ -106,4 +106,5 @@ def kth_smallest(query: Ints, value: Array, k: int, size: int) -> Floats:
     keys.sort()
     counts = np.bincount(query, minlength=size)
     kth = np.append(keys, 0).take(offsets(counts) + (k - 1), mode="clip") & value_bits
-    return np.where(counts >= k, ((kth + 1) << dropped).view(np.float64), np.inf)
+    values: Floats = np.where(counts >= k, ((kth + 1) << dropped).view(np.float64), np.inf)
+    return values

@@ -36,7 +36,7 @@ class Inputs:
         return len(self.slots.knots) + len(self.slots.knot_counts)
 
     @classmethod
-    def fit(cls, points: Points, targets: Targets) -> "Inputs":
+    def fit(cls, points: Points, targets: Targets) -> Inputs:
         columns = [present(values) for values in sorted_columns(points.numbers)]
         cuts = find_thresholds(points.numbers, targets)
         knots = [

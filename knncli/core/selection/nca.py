@@ -44,7 +44,7 @@ class TrainingSet:
     weights: Array  # (rows,): how much it matters to get each row right
 
     @classmethod
-    def of(cls, scaled: Points, targets: Targets) -> "TrainingSet":
+    def of(cls, scaled: Points, targets: Targets) -> TrainingSet:
         numbers = scaled.numbers.clip(-1e30, 1e30)
         spreads = numbers.std(axis=0).clip(1e-100)
         spreads[~numbers.any(axis=0)] = 0
@@ -78,8 +78,11 @@ def learn_metric(
     components = _first_components(training) if mix and width > 1 else None
     # Weights are exp(level + offsets). The level sets how sharp the soft vote is.
     offsets = np.zeros(width + len(training.codes), np.float32)
-    rows = rng.choice(size, row_count, replace=False)
-    first, _ = powered_distances(training, rows, anchors, np.exp(offsets), components, power)
+
+    def draw() -> Array:
+        return rng.choice(size, row_count, replace=False)
+
+    first, _ = powered_distances(training, draw(), anchors, np.exp(offsets), components, power)
     level = _first_level(first, power)
 
     decay = WEIGHT_DECAY / size**DECAY_EXPONENT
@@ -91,7 +94,7 @@ def learn_metric(
         Adam(offsets if components is None else components),
     )
     for step in range(steps):
-        rows, weights = rng.choice(size, row_count, replace=False), np.exp(level + offsets)
+        rows, weights = draw(), np.exp(level + offsets)
         distances, backward = powered_distances(training, rows, anchors, weights, components, power)
         by_weight, by_component = backward(loss_gradient(training, rows, distances))
         schedule, penalty = min(1, 2 * (1 - step / steps)), decay * weights**power

@@ -49,7 +49,7 @@ class Problem:
     def __len__(self) -> int:
         return len(self.points)
 
-    def __getitem__(self, rows: Ints) -> "Problem":
+    def __getitem__(self, rows: Ints) -> Problem:
         return replace(
             self,
             points=self.points[rows],

@@ -28,7 +28,7 @@ class Curve(NamedTuple):
     positives: Floats
     negatives: Floats
 
-    def reversed(self) -> "Curve":
+    def reversed(self) -> Curve:
         """The other class's, of two."""
         return Curve(1 - self.probabilities[::-1], self.negatives[::-1], self.positives[::-1])
 
@@ -51,7 +51,7 @@ class ProbabilityScores:
     _ranks: Counts = field(default_factory=Counts)
 
     @classmethod
-    def of(cls, truth: Labels, shares: Shares) -> "ProbabilityScores":
+    def of(cls, truth: Labels, shares: Shares) -> ProbabilityScores:
         count, size = truth.class_count, len(truth)
         query, label, value, floor = shares
         is_own = label == truth.values[query]
@@ -59,7 +59,8 @@ class ProbabilityScores:
         support[query[is_own]] = value[is_own]
         squares = np.bincount(query, np.square(value) - floor**2, size) + count * floor**2
         if count == 2:  # one class's ranks are the other's reversed
-            query, label, value, is_own = (one[label == 1] for one in (query, label, value, is_own))
+            kept = np.flatnonzero(label == 1)
+            query, label, value, is_own = query[kept], label[kept], value[kept], is_own[kept]
         with np.errstate(divide="ignore"):
             odds = np.clip(np.log(value / np.maximum(1 - value, 0)), -_LARGEST_ODDS, _LARGEST_ODDS)
         steps = np.rint((odds + _LARGEST_ODDS) * _steps_per_unit(count)).astype(np.intp)
@@ -68,13 +69,13 @@ class ProbabilityScores:
         return cls(count, *_losses(truth, support, squares), ranks)
 
     @classmethod
-    def of_constant(cls, truth: Labels, probabilities: Floats) -> "ProbabilityScores":
+    def of_constant(cls, truth: Labels, probabilities: Floats) -> ProbabilityScores:
         support = np.append(probabilities, 0).take(truth.values, mode="clip")
         return cls(
             truth.class_count, *_losses(truth, support, float(probabilities @ probabilities))
         )
 
-    def __add__(self, other: "ProbabilityScores") -> "ProbabilityScores":
+    def __add__(self, other: ProbabilityScores) -> ProbabilityScores:
         return ProbabilityScores(
             self.class_count,
             self.squared_errors + other.squared_errors,

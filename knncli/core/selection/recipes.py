@@ -43,7 +43,7 @@ class Recipe:
     steps: int | None = None  # for which an embedding is trained, once trials have shown it
     rank_weight: float = 1.0  # of the ranks beside an embedding's coordinates
 
-    def variants(self, fitted: Pipeline) -> dict["Recipe", Pipeline]:
+    def variants(self, fitted: Pipeline) -> dict[Recipe, Pipeline]:
         """The recipes that this one's pipeline can stand for, with no more learning."""
         *before, last = fitted.steps
         if not isinstance(last, Embedding):

@@ -57,12 +57,12 @@ class ClassScores:
     _weighed: Counts | None = None  # the same of their weights, if they have any
 
     @classmethod
-    def of(cls, truth: Labels, guess: Array, probabilities: ProbabilityScores) -> "ClassScores":
+    def of(cls, truth: Labels, guess: Array, probabilities: ProbabilityScores) -> ClassScores:
         keys = (truth.values.astype(np.intp) << _CLASS_BITS) | guess
         weighed = None if truth.weights is None else Counts.of(keys, truth.weights)
         return cls(probabilities, Counts.of(keys), weighed)
 
-    def __add__(self, other: "Scores") -> "ClassScores":
+    def __add__(self, other: Scores) -> ClassScores:
         assert isinstance(other, ClassScores)
         weighed = self._weighed or other._weighed
         if self._weighed and other._weighed:
@@ -115,8 +115,8 @@ class ClassScores:
         spread = math.sqrt(max((rows**2 - true @ true) * (rows**2 - predicted @ predicted), 0))
         figures = {
             "accuracy": ratio(right.sum(), rows),
-            "balanced_accuracy": ratio((right / np.maximum(true, 1)).sum(), (true > 0).sum()),
-            "macro_f1": ratio(f1.sum(), (true + predicted > 0).sum()),
+            "balanced_accuracy": ratio((right / np.maximum(true, 1)).sum(), int((true > 0).sum())),
+            "macro_f1": ratio(f1.sum(), int((true + predicted > 0).sum())),
             "weighted_f1": ratio(f1 @ true, rows),
             "mcc": ratio(right.sum() * rows - true @ predicted, spread),
         }
@@ -141,7 +141,7 @@ class QuantityScores:
     _squared_deviations: float = 0.0
 
     @classmethod
-    def of(cls, truth: Quantities, guess: Floats | float) -> "QuantityScores":
+    def of(cls, truth: Quantities, guess: Floats | float) -> QuantityScores:
         if not len(truth):
             return cls()
         values, weights = truth.values, 1 if truth.weights is None else truth.weights
@@ -152,7 +152,7 @@ class QuantityScores:
         absolute, squared, deviation = sums
         return cls(len(truth), float(truth.row_weights.sum()), absolute, squared, mean, deviation)
 
-    def __add__(self, other: "Scores") -> "QuantityScores":
+    def __add__(self, other: Scores) -> QuantityScores:
         assert isinstance(other, QuantityScores)
         weight, gap = self._weight + other._weight, other._mean - self._mean
         share = other._weight / (weight or 1)

@@ -60,7 +60,7 @@ class _Rows(NamedTuple):
     shares: Array
     targets: Targets  # in float32; quantities are standardised
 
-    def take(self, rows: Ints | slice) -> "_Rows":
+    def take(self, rows: Ints | slice) -> _Rows:
         return _Rows(self.slots[rows], self.shares[rows], self.targets[rows])
 
 
@@ -185,7 +185,8 @@ class Trainer:
     def _located(self, points: Points, targets: Targets) -> _Rows:
         slots, shares = self._encoder.inputs.slots.locate(points)
         if targets.weights is not None:
-            weights = (targets.weights / targets.weights.mean()).clip(1e-6).astype(np.float32)
+            weights: Array = (targets.weights / targets.weights.mean()).clip(1e-6)
+            weights = weights.astype(np.float32)
             targets = replace(targets, weights=weights)
         if not isinstance(targets, Labels):
             values = ((targets.values - self._centre) / self._spread).clip(-1e6, 1e6)

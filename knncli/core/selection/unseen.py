@@ -29,7 +29,7 @@ class Unseen(NamedTuple):
     def calibration(self) -> Calibration:
         return Calibration(self.outcomes, self.confidence)
 
-    def smoothed(self, smoothing: float, class_count: int) -> "Unseen":
+    def smoothed(self, smoothing: float, class_count: int) -> Unseen:
         confidence, focus = (
             smooth(one, smoothing, class_count) for one in (self.confidence, self.focus)
         )

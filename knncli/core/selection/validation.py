@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial, reduce
-from itertools import chain, groupby, product
+from itertools import batched, chain, groupby, product
 from operator import add
 
 import numpy as np
@@ -96,7 +96,7 @@ def cross_validate(
     is_small = len(problem) * max(problem.points.width, len(grid)) <= MOST_SIDE_BY_SIDE
     together = thread_count() if is_small and not room else 1
     whole = len(every) // together * together
-    for wave in [*(every[span] for span in spans(whole, together)), *zip(every[whole:])]:
+    for wave in [*batched(every[:whole], together, strict=True), *zip(every[whole:])]:
         for trial, scores, metrics in chain.from_iterable(parallel_map(validate, wave)):
             trial.add(scores, metrics)
     return list(trials.values())
@@ -117,7 +117,7 @@ def score_grid(
         _score_span(predictor, queries[span], truth[span], ks, weightings, put_off)
         for span in spans(len(truth), MOST_PREDICTIONS // (cells * per_query))
     )
-    return reduce(lambda so_far, scores: list(map(add, so_far, scores)), by_span)
+    return reduce(lambda so_far, scores: list(map(add, so_far, scores, strict=True)), by_span)
 
 
 def _score_span(

@@ -24,7 +24,7 @@ class Calendar(Step):
     parts: Ints  # and its place in PARTS
 
     @classmethod
-    def fit(cls, numbers: Array, dates: list[int], without: int | None) -> "Calendar":
+    def fit(cls, numbers: Array, dates: list[int], without: int | None) -> Calendar:
         """The parts that vary. The column `without` gives only its parts."""
         found = []
         for column in dates:

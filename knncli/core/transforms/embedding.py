@@ -47,7 +47,8 @@ class Slots:
         if gaps.any():
             slots[: len(numbers)][gaps], shares[gaps] = len(self.knots) + np.nonzero(gaps)[0], 0
         is_known = (rows.codes >= 0) & (rows.codes < self.level_counts)
-        places = offsets(self.level_counts + 1) + np.where(is_known, rows.codes, self.level_counts)
+        levels: Ints = np.where(is_known, rows.codes, self.level_counts)
+        places = offsets(self.level_counts + 1) + levels
         slots[len(numbers) :] = self.level_slots[places].T
         return slots.T.copy(), shares.T.copy()
 
@@ -111,7 +112,7 @@ class Embedding(Step, Slots):
             coordinates = np.hstack([coordinates, ranks])
         return Points.of_numbers(coordinates)
 
-    def with_ranks_times(self, factor: float) -> "Embedding":
+    def with_ranks_times(self, factor: float) -> Embedding:
         chosen = self.rank_columns if factor else self.rank_columns[:0]
         return replace(self, rank_columns=chosen, ranks=self.ranks * factor)
 
@@ -132,7 +133,7 @@ class Embedding(Step, Slots):
             networks.append(_Network(table, steps, first, first_bias, second, second_bias, last))
         return networks
 
-    def recoded(self, earlier_codes: Sequence[Ints]) -> "Embedding":
+    def recoded(self, earlier_codes: Sequence[Ints]) -> Embedding:
         starts, parts = offsets(self.level_counts + 1), [np.empty(0, np.intp)]
         for codes, start, count in zip(earlier_codes, starts, self.level_counts, strict=True):
             parts.append(

@@ -38,7 +38,7 @@ class Pipeline:
         """The columns that are used, unless that is all of them."""
         return self.steps[0] if isinstance(self.steps[0], Select) else None
 
-    def on_selected(self) -> "Pipeline":
+    def on_selected(self) -> Pipeline:
         """The same pipeline, for rows that have only the columns that it uses."""
         return replace(self, steps=self.steps[1:]) if self.selection else self
 
@@ -58,7 +58,7 @@ class Pipeline:
         """Rows after every step."""
         return _apply(self.steps, rows, are_queries=False)
 
-    def recoded(self, earlier_codes: Sequence[Ints]) -> "Pipeline":
+    def recoded(self, earlier_codes: Sequence[Ints]) -> Pipeline:
         """For categories with other levels: each one's earlier code, or a negative number."""
         steps = []
         for step in self.steps:

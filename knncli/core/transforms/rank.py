@@ -18,7 +18,7 @@ class Rank(Step):
     knots: Floats  # (columns, knots): evenly spaced quantiles, or all the values of a short column
 
     @classmethod
-    def fit(cls, numbers: Array) -> "Rank":
+    def fit(cls, numbers: Array) -> Rank:
         count = max(min(len(numbers), MOST_KNOTS), 2)
         knots = np.zeros((numbers.shape[1], count))
         for column in range(len(knots)):

@@ -16,7 +16,7 @@ class Shape(NamedTuple):
     categories: int
 
     @classmethod
-    def of(cls, points: Points) -> "Shape":
+    def of(cls, points: Points) -> Shape:
         return cls(points.numbers.shape[1], points.codes.shape[1])
 
 
@@ -45,7 +45,7 @@ class Step:
         """What rows of this shape become. Raises ValueError if the arrays do not suit them."""
         raise NotImplementedError
 
-    def recoded(self, earlier_codes: Sequence[Ints]) -> "Step":
+    def recoded(self, earlier_codes: Sequence[Ints]) -> Step:
         """See `Pipeline.recoded`. Only a step that knows single levels has anything to do."""
         return self
 

@@ -62,7 +62,7 @@ class Terminal(Page):
         return sum(total <= self.width for total in accumulate(widths))
 
 
-def _text(*parts: Cell) -> "Text":
+def _text(*parts: Cell) -> Text:
     from rich.text import Text
 
     return Text.assemble(*((printable(text), style) for text, style in map(styled, parts)))

@@ -31,7 +31,7 @@ def curve_classes(scores: ClassScores) -> list[int]:
     return present[-1:] if scores.class_count == 2 else sorted(present[:MOST_CURVES])
 
 
-def draw_curves(panels: list["Axes"], scores: ClassScores, labels: list[str]) -> None:
+def draw_curves(panels: list[Axes], scores: ClassScores, labels: list[str]) -> None:
     roc, precision, calibration = panels
     codes, metrics, by_class = curve_classes(scores), scores.metrics(), scores.class_metrics()
     _, true, predicted = scores.by_class()
@@ -74,7 +74,7 @@ def draw_curves(panels: list["Axes"], scores: ClassScores, labels: list[str]) ->
         axes.grid(alpha=0.25)
 
 
-def _draw_calibration(axes: "Axes", curve: Curve, colour: Any) -> None:
+def _draw_calibration(axes: Axes, curve: Curve, colour: Any) -> None:
     place, rows = (
         np.minimum(curve.probabilities * BINS + 1e-3, BINS - 1).astype(int),
         curve.positives + curve.negatives,

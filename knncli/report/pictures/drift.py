@@ -16,7 +16,7 @@ MOST_COLUMNS = 4
 MOST_LEVELS = 8
 
 
-def draw_drift(figure: "Figure", drift: Drift, schema: Schema) -> None:
+def draw_drift(figure: Figure, drift: Drift, schema: Schema) -> None:
     columns = drifted(drift, schema)
     for axes, column in zip(panels_of(figure, len(columns)), columns, strict=True):
         draw_column(axes, drift, schema, column)
@@ -27,13 +27,13 @@ def drifted(drift: Drift, schema: Schema) -> list[ColumnDrift]:
     return [one for one in features if schema.measured[one.place].kind != DATE][:MOST_COLUMNS]
 
 
-def panels_of(figure: "Figure", count: int) -> list["Axes"]:
+def panels_of(figure: Figure, count: int) -> list[Axes]:
     lines = -(-count // 2)
     figure.set_size_inches(10, max(3.2 * lines, 0.1))
     return [figure.add_subplot(lines, 2, place + 1) for place in range(count)]
 
 
-def draw_column(axes: "Axes", drift: Drift, schema: Schema, column: ColumnDrift) -> None:
+def draw_column(axes: Axes, drift: Drift, schema: Schema, column: ColumnDrift) -> None:
     reference, place = drift.reference, column.place
     sides = {"training": reference.training, "new": drift.new}
     if levels := schema.measured[place].levels:

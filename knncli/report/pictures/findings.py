@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-def draw_findings(figure: "Figure", findings: Findings) -> None:
+def draw_findings(figure: Figure, findings: Findings) -> None:
     checks = {"label_score": findings.get(LabelIssues), "outlier_score": findings.get(Outliers)}
     drawn = {name: check for name, check in checks.items() if check}
     columns = drifted(findings.drift, findings.rows.schema) if findings.drift else []

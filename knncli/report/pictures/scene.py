@@ -20,7 +20,7 @@ MOST_COLOURS = 40  # rarer classes share grey
 MOST_TICKS = 30
 
 
-def draw_scene(figure: "Figure", scene: Scene) -> None:
+def draw_scene(figure: Figure, scene: Scene) -> None:
     from matplotlib.lines import Line2D
 
     axes, model = figure.subplots(), scene.model
@@ -139,7 +139,7 @@ def _class_colours(scene: Scene, entries: list[tuple[str, dict[str, Any]]]) -> A
     return table.__getitem__
 
 
-def _quantity_colours(figure: "Figure", axes: "Axes", scene: Scene) -> Any:
+def _quantity_colours(figure: Figure, axes: Axes, scene: Scene) -> Any:
     from matplotlib.cm import ScalarMappable
     from matplotlib.colors import Normalize
 
@@ -148,7 +148,7 @@ def _quantity_colours(figure: "Figure", axes: "Axes", scene: Scene) -> Any:
     return scale.to_rgba
 
 
-def _name_axes(axes: "Axes", scene: Scene) -> None:
+def _name_axes(axes: Axes, scene: Scene) -> None:
     for place, axis in enumerate((axes.xaxis, axes.yaxis)):
         if scene.columns is None:
             assert scene.plane.variance_shares is not None

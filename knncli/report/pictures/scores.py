@@ -24,7 +24,7 @@ MOST_CURVES = 10
 MOST_CLASSES = 40
 
 
-def draw_validation(figure: "Figure", result: Validation) -> None:
+def draw_validation(figure: Figure, result: Validation) -> None:
     axes, select = figure.subplots(), result.select
     rank = {one.settings: place for place, one in enumerate(result.ranked)}
     every = sorted(
@@ -70,7 +70,7 @@ def draw_validation(figure: "Figure", result: Validation) -> None:
     figure.supxlabel(label("; ".join(notes), 140), fontsize=9, color="0.35")
 
 
-def draw_evaluation(figure: "Figure", result: Evaluation) -> None:
+def draw_evaluation(figure: Figure, result: Evaluation) -> None:
     if isinstance(result.scores, ClassScores):
         has_curves = bool(curve_classes(result.scores))
         figure.set_size_inches(*(12, 10) if has_curves else (8.5, 7.2))
@@ -98,9 +98,7 @@ def draw_evaluation(figure: "Figure", result: Evaluation) -> None:
     axes.set(xlabel=f"true {target}", ylabel=f"predicted {target}", title=title)
 
 
-def _draw_confusion(
-    figure: "Figure", axes: "Axes", result: Evaluation, scores: ClassScores
-) -> None:
+def _draw_confusion(figure: Figure, axes: Axes, result: Evaluation, scores: ClassScores) -> None:
     right, true, _ = scores.by_class()
     worst = set(np.argsort(right - true, kind="stable")[:MOST_CLASSES].tolist())
     order = [code for code in natural_order(result.labels) if code in worst]

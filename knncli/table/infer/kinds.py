@@ -120,7 +120,7 @@ class Column:
         return _share(looks_dated(self.values, self.value_format.date_format))
 
     @property
-    def files(self) -> list["Column"]:
+    def files(self) -> list[Column]:
         batches = (one for batch in self.batches for one in batch.by_file())
         by_file = [list(same) for _, same in groupby(batches, lambda batch: batch.origin)]
         return [self] if len(by_file) == 1 else [Column(self.name, same) for same in by_file]

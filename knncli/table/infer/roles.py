@@ -43,7 +43,7 @@ class Roles:
     features: tuple[str, ...]  # from --features
 
     @classmethod
-    def of(cls, origin: Origin, options: Columns, selection: Selection) -> "Roles":
+    def of(cls, origin: Origin, options: Columns, selection: Selection) -> Roles:
         header = origin.located.header
         own = match_names(named_columns(options, selection), header)
         target, group, time = (

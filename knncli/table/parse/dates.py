@@ -149,7 +149,8 @@ def _by_pattern(texts: pa.Array, pattern: str) -> Floats:
     except Exception as error:  # a ValueError, or a regular expression's own
         raise UsageError(f"--date-format {quoted(pattern)} is not valid: {error}") from None
     ticks = moments.dt.as_unit("us").astype(np.int64).to_numpy()
-    return np.where(moments.isna(), np.inf, ticks / 1e6)
+    seconds: Floats = np.where(moments.isna(), np.inf, ticks / 1e6)
+    return seconds
 
 
 def date_fault(text: str, pattern: str | None) -> str:

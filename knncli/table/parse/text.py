@@ -58,7 +58,8 @@ def duration_seconds(cells: pa.Array) -> Floats:
     """The same in any unit. NaN for a null."""
     per_second = _TICKS[cells.type.unit]
     whole, ticks = np.divmod(cells.cast(pa.int64()).fill_null(0).to_numpy(), per_second)
-    return np.where(cells.is_null().to_numpy(False), np.nan, whole + ticks / per_second)
+    seconds: Floats = np.where(cells.is_null().to_numpy(False), np.nan, whole + ticks / per_second)
+    return seconds
 
 
 def _float_text(cells: pa.Array) -> pa.Array:

@@ -17,11 +17,11 @@ class ValueFormat:
     date_formats: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     durations_in_ticks: bool = False  # rather than seconds, for models trained that way
 
-    def with_decimal(self, mark: str) -> "ValueFormat":
+    def with_decimal(self, mark: str) -> ValueFormat:
         thousands = None if self.thousands == mark else self.thousands
         return replace(self, decimal=mark, thousands=thousands)
 
-    def with_dates(self, column: str, patterns: tuple[str, ...]) -> "ValueFormat":
+    def with_dates(self, column: str, patterns: tuple[str, ...]) -> ValueFormat:
         return replace(self, date_formats={**self.date_formats, column: patterns})
 
     @property

@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 
 from knncli.core.arrays import CHUNK, Array, Floats, Ints, Mask, Points, column_extremes, row_spans
 from knncli.core.search.coordinates import SearchCoordinates
-from knncli.core.threads import Result, parallel_map
+from knncli.core.threads import parallel_map
 
 
 class Rows(NamedTuple):
@@ -21,7 +21,7 @@ class Rows(NamedTuple):
     codes: Array
 
     @classmethod
-    def of(cls, points: Points) -> "Rows":
+    def of(cls, points: Points) -> Rows:
         width = points.numbers.shape[1]
         return cls(len(points), width, lambda rows: points[rows].numbers, points.codes)
 
@@ -32,7 +32,7 @@ class Rows(NamedTuple):
         lows, highs = zip(*parts, strict=True)
         return np.min(lows, axis=0), np.max(highs, axis=0)
 
-    def reordered(self, order: Ints) -> "Rows":
+    def reordered(self, order: Ints) -> Rows:
         codes = self.codes.take(order, axis=0)
         return Rows(len(order), self.width, lambda rows: self.numbers(order[rows]), codes)
 
@@ -146,5 +146,5 @@ def pairwise(
     return result
 
 
-def fill_in_chunks(rows: int, width: int, fill: Callable[[slice], Result]) -> list[Result]:
+def fill_in_chunks[Result](rows: int, width: int, fill: Callable[[slice], Result]) -> list[Result]:
     return parallel_map(fill, row_spans(rows, width, 2 * CHUNK))

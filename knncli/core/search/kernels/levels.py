@@ -68,7 +68,7 @@ class LevelCosts:
             if at < len(self._tables):
                 part = self._tables[at].take(own, axis=0)
             else:
-                part = self._unequal(self._compared[at - len(self._tables)], own)
+                part = self._unequal(int(self._compared[at - len(self._tables)]), own)
             if len(own) == 1:
                 shared += part[0]
             else:

@@ -130,7 +130,8 @@ class ManhattanKernel(Kernel):
         tails, reach = queries.unpacked[who, self.width : -1], queries.unpacked[who, -1]
         fours_fit = self._steps == STEPS or self._row_reach + reach.max() < 256
         most = self._most + (tails.sum(axis=1).max() if tails.size else 0)
-        total_type, values = np.uint16 if most < 2**16 else np.int32, None
+        total_type = np.uint16 if most < 2**16 else np.int32
+        values: Array | None = None
         for part in spans(len(self._bytes), TILE_COLUMNS):
             gaps = pairwise(np.subtract, self._bytes[part], rows, queries.numbers[part], asked)
             gaps = np.abs(gaps, out=gaps)[:, 0].view(np.uint8)
@@ -146,7 +147,7 @@ class ManhattanKernel(Kernel):
 
     def _add_tails(self, values: Array, tails: Array, rows: slice) -> None:
         values += self._tail_sums[rows].astype(values.dtype)
-        most = np.count_nonzero(tails, axis=1).max()
+        most = int(np.count_nonzero(tails, axis=1).max())
         longest = np.argpartition(-tails, most - 1) if most else tails
         for part in spans(most, TILE_COLUMNS // 2):
             columns = longest[:, part]
